@@ -1,0 +1,32 @@
+"""One-round federated subspace clustering."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "FedSC": "estimators.federated",
+    "FedSCPlus": "estimators.fed_sc_plus",
+    "KFed": "estimators.federated",
+    "SSC": "estimators.centralized",
+    "SSCOMP": "estimators.centralized",
+    "EnSC": "estimators.centralized",
+    "TSC": "estimators.centralized",
+    "NSN": "estimators.centralized",
+    "FedSCWarning": "errors",
+    "InputError": "errors",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, because scikit-learn takes longer to import than most workflow jobs take to run.
+    if name in _HOMES:
+        return getattr(import_module(f"fedsc.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'fedsc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from fedsc.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Data sources, features, users' tables and partitions."""

@@ -1,0 +1,83 @@
+"""Estimators that see all points at once: one array in, labels out."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from fedsc.estimators.base import MethodEstimator
+from fedsc.numerics.graphs import edge_list
+from fedsc.numerics.points import as_points
+from fedsc.numerics.threads import use_threads
+from fedsc.protocol.seeds import stream
+
+
+class CentralizedEstimator(MethodEstimator):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of X, dense or sparse. `y` is ignored.
+
+        Sets `labels_` (-1 for a zero row) and `affinity_matrix_`, sparse (N, N), in which later
+        copies of a point have no edges.
+        """
+        method, settings, seed = self._start()
+        points = as_points(validate_data(self, X, accept_sparse="csr"))
+        with use_threads(1):
+            found = method.cluster(points, settings, stream(seed, "cluster"))
+        nodes, first = np.unique(found.nodes, return_index=True)
+        first = first[nodes >= 0]
+        rows, columns, weights = edge_list(found.graph)
+        shape = (len(found.labels),) * 2
+        self.affinity_matrix_ = sparse.csr_array((weights, (first[rows], first[columns])), shape)
+        self.labels_ = found.labels
+        return self
+
+
+class SSC(CentralizedEstimator):
+    """Sparse subspace clustering: each point is written as a sparse combination of the others.
+
+    Parameters
+    ----------
+    n_clusters : number of clusters.
+    gamma : λ is a point's largest correlation over this. Try 3 on noisy data.
+    form : "lasso", or "exact" for the limit λ → 0.
+    solver : "homotopy", or "spams" (needs the GPL-3.0 package spams-bin).
+    random_state : seed.
+    """
+
+    _method = "ssc"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        gamma: float = 50.0,
+        form: str = "lasso",
+        solver: str = "homotopy",
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.gamma = gamma
+        self.form = form
+        self.solver = solver
+        self.random_state = random_state
+
+
+class TSC(CentralizedEstimator):
+    """Thresholding-based subspace clustering: each point is linked to those at the least angle.
+
+    Parameters
+    ----------
+    n_clusters : number of clusters, L.
+    n_neighbors : links for each point; by default max(3, ⌈N / (100·L)⌉).
+    random_state : seed.
+    """
+
+    _method = "tsc"
+
+    def __init__(
+        self, n_clusters: int = 8, *, n_neighbors: int | None = None, random_state: Any = None
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.random_state = random_state

@@ -1,0 +1,166 @@
+"""Estimators that run a federated round in one process."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from scipy import sparse
+
+from fedsc.errors import InputError
+from fedsc.estimators.base import MethodEstimator
+from fedsc.methods.rounds import Round
+from fedsc.numerics.threads import use_threads
+from fedsc.protocol.channel import downlink_bits, uplink_bits
+
+
+class FederatedEstimator(MethodEstimator):
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Run one round. X is a list of arrays, one for each device, or a dict of them by name.
+
+        `groups`, laid out like X, names each point's donor for `min_cluster_size`; `y` is ignored.
+        Sets `labels_` and `confidence_`, laid out like X, `n_clusters_`, `uplink_bits_` and
+        `downlink_bits_`. The label -1 means unassigned.
+        """
+        round_ = Round(*self._start())
+        devices = by_name(X)
+        donors = dict.fromkeys(devices) if groups is None else by_name(groups)
+        if donors.keys() != devices.keys():
+            raise InputError(
+                "groups must have one entry for each device of X, under the same names"
+            )
+        states, uploads = {}, {}
+        with use_threads(1):
+            for name, points in devices.items():
+                states[name], uploads[name] = round_.summarize(name, points, donors[name])
+            replies, server = round_.combine(uploads)
+            results = [
+                round_.relabel(name, points, states[name], replies[name])
+                for name, points in devices.items()
+            ]
+        round_.notes.warn()
+        self.labels_ = laid_out_like(X, [labels for labels, _ in results])
+        self.confidence_ = laid_out_like(X, [confidence for _, confidence in results])
+        self.n_clusters_ = int(server["labels"].max()) + 1
+        self.n_features_in_ = round_.width
+        bits = round_.settings.quantize_bits
+        self.uplink_bits_ = sum(uplink_bits(upload, bits) for upload in uploads.values())
+        self.downlink_bits_ = sum(downlink_bits(r, self.n_clusters_) for r in replies.values())
+        self._states, self._replies, self._server = states, replies, server
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
+        """`fit`, and return `labels_`."""
+        return self.fit(X, groups=groups).labels_
+
+
+def by_name(devices: Any) -> dict[str, Any]:
+    """A list's devices are named "0", "1", …"""
+    if isinstance(devices, Mapping):
+        named = {str(name): points for name, points in devices.items()}
+        if len(named) < len(devices):
+            raise InputError("two devices have the same name as text; rename one")
+    elif sparse.issparse(devices) or getattr(devices, "ndim", 0) == 2:
+        raise InputError("got one array; give a list of arrays, one for each device")
+    elif isinstance(devices, Iterable):
+        named = {str(index): points for index, points in enumerate(devices)}
+    else:
+        raise InputError(
+            f"got {type(devices).__name__}; give a list of arrays, one for each device"
+        )
+    if not named:
+        raise InputError("there are no devices; give a list of arrays, one for each device")
+    return named
+
+
+def laid_out_like(devices: Any, values: list[Any]) -> Any:
+    return dict(zip(devices, values, strict=True)) if isinstance(devices, Mapping) else values
+
+
+class FedSC(FederatedEstimator):
+    """Fed-SC as published: SSC on each device, and one random sample from each local subspace.
+
+    Parameters
+    ----------
+    n_clusters : number of global clusters, L.
+    central : "ssc" or "tsc", the server's method.
+    local_clusters : clusters on a device, r. "auto" (the eigengap) suits clean data; on real data
+        give the most classes that a device can hold.
+    subspace_dim : dimension of a local cluster, d, or "auto". On real data use 1.
+    max_local_clusters, max_subspace_dim : the largest r and d that "auto" considers.
+    gamma, form, solver : as in `SSC`, for the devices and the server.
+    n_neighbors : TSC's links for each sample; by default max(3, ⌈devices / L⌉).
+    min_cluster_size : local clusters with fewer distinct points, or donors, are merged.
+    channel_noise, quantize_bits : simulate a noisy or narrow uplink.
+    random_state : seed.
+    """
+
+    _method = "fed-sc"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        central: str = "ssc",
+        local_clusters: int | str = "auto",
+        subspace_dim: int | str = "auto",
+        max_local_clusters: int = 30,
+        max_subspace_dim: int = 20,
+        gamma: float = 50.0,
+        form: str = "lasso",
+        solver: str = "homotopy",
+        n_neighbors: int | None = None,
+        min_cluster_size: int = 1,
+        channel_noise: float = 0.0,
+        quantize_bits: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.central = central
+        self.local_clusters = local_clusters
+        self.subspace_dim = subspace_dim
+        self.max_local_clusters = max_local_clusters
+        self.max_subspace_dim = max_subspace_dim
+        self.gamma = gamma
+        self.form = form
+        self.solver = solver
+        self.n_neighbors = n_neighbors
+        self.min_cluster_size = min_cluster_size
+        self.channel_noise = channel_noise
+        self.quantize_bits = quantize_bits
+        self.random_state = random_state
+
+
+class KFed(FederatedEstimator):
+    """k-FED: k-means on each device, then k-means on the uploaded centres.
+
+    Parameters
+    ----------
+    n_clusters : number of global clusters.
+    local_clusters : centres on a device; by default `n_clusters`.
+    unit_length : scale points to unit length first.
+    pca : each device first projects on this many of its own principal axes.
+    min_cluster_size, channel_noise, quantize_bits : as in `FedSC`.
+    random_state : seed.
+    """
+
+    _method = "k-fed"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        local_clusters: int | None = None,
+        unit_length: bool = True,
+        pca: int | None = None,
+        min_cluster_size: int = 1,
+        channel_noise: float = 0.0,
+        quantize_bits: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.local_clusters = local_clusters
+        self.unit_length = unit_length
+        self.pca = pca
+        self.min_cluster_size = min_cluster_size
+        self.channel_noise = channel_noise
+        self.quantize_bits = quantize_bits
+        self.random_state = random_state

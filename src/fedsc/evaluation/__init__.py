@@ -1,0 +1,1 @@
+"""Scores and theory diagnostics. With partitioning, the only code that sees true labels."""

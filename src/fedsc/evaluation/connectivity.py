@@ -1,0 +1,47 @@
+"""CONN: how well each true class hangs together in an affinity graph."""
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.numerics.points import Array, Graph
+from fedsc.numerics.spectral import spectrum
+
+
+def second_eigenvalue(graph: Graph) -> float:
+    """Of the normalized Laplacian, for two or more nodes. It is 0 if the graph is disconnected."""
+    components = spectrum(graph, 1)
+    if not components or len(components[0].nodes) < graph.shape[0]:
+        return 0.0
+    return float(spectrum(graph, 2, tolerance=1e-4)[0].eigenvalues[1])
+
+
+def class_connectivity(graph: Graph, classes: Array) -> Array:
+    """The second eigenvalue within each class that has two or more nodes."""
+    groups = [np.flatnonzero(classes == label) for label in np.unique(classes)]
+    return np.array([second_eigenvalue(graph[rows][:, rows]) for rows in groups if len(rows) > 1])
+
+
+def induced_connectivity(graph: Graph, counts: sparse.csr_array) -> Array:
+    """The same for the graph that a server's graph induces on all points (section IV-E).
+
+    `counts` has the points of each node (rows) by class (columns). Two points of one node are
+    joined with weight 1, and points of two nodes with the weight between those nodes. Points of one
+    node are interchangeable, so the small eigenvalues are those of a graph with a vertex for each
+    node, and the graph on all points is never built.
+    """
+    by_class = sparse.csr_array(counts.T)
+    found = []
+    for start, stop in zip(by_class.indptr[:-1], by_class.indptr[1:], strict=True):
+        nodes, sizes = by_class.indices[start:stop], by_class.data[start:stop].astype(np.float64)
+        if sizes.sum() < 2:
+            continue
+        between = graph[nodes][:, nodes]
+        # The other eigenvalues come from vectors that vary only within one node.
+        within = 1 + 1 / (between @ sizes + sizes - 1)[sizes > 1]
+        across = np.inf
+        if len(nodes) > 1:
+            scale = sparse.diags_array(sizes)
+            merged = scale @ between @ scale + sparse.diags_array(sizes * (sizes - 1))
+            across = second_eigenvalue(sparse.csr_array(merged))
+        found.append(min(across, within.min(initial=np.inf)))
+    return np.array(found)

@@ -1,0 +1,67 @@
+"""Agreement between true and found labels, in percent.
+
+Written on the contingency table, because importing scikit-learn takes longer than scoring a trial.
+An unassigned point (-1) counts as wrong for ACC and purity; for NMI and ARI all unassigned points
+form one extra cluster.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+from fedsc.numerics.points import Array
+
+
+def contingency(truth: Array, found: Array) -> Array:
+    """Counts by class (rows) and cluster (columns)."""
+    rows = np.unique(truth, return_inverse=True)[1]
+    columns = np.unique(found, return_inverse=True)[1]
+    shape = (rows.max(initial=0) + 1, columns.max(initial=0) + 1)
+    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def accuracy(truth: Array, found: Array) -> float:
+    """Eq. 10: the share of points that are right under the best matching of clusters to classes."""
+    assigned = found >= 0
+    table = contingency(truth[assigned], found[assigned])
+    rows, columns = min_weight_full_bipartite_matching(sparse.csr_array(table + 1), maximize=True)
+    return float(100 * table[rows, columns].sum() / len(truth))
+
+
+def normalized_mutual_information(truth: Array, found: Array) -> float:
+    """Eq. 11: mutual information over the arithmetic mean of the two entropies."""
+    table = contingency(truth, found)
+    entropies = _entropy(table.sum(axis=1)) + _entropy(table.sum(axis=0))
+    if entropies == 0:
+        return 100.0
+    return float(np.clip(200 * (entropies - _entropy(table)) / entropies, 0, 100))
+
+
+def _entropy(counts: Array) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float(-shares @ np.log(shares))
+
+
+def adjusted_rand_index(truth: Array, found: Array) -> float:
+    table = contingency(truth, found)
+    both, in_class, in_cluster, pairs = (
+        float(np.sum(counts * (counts - 1.0)) / 2)
+        for counts in (table, table.sum(axis=1), table.sum(axis=0), table.sum())
+    )
+    expected = in_class * in_cluster / max(pairs, 1)
+    best = (in_class + in_cluster) / 2
+    return 100.0 if best == expected else 100 * (both - expected) / (best - expected)
+
+
+def piece_classes(truth: Array, pieces: Array) -> sparse.csr_array:
+    """Counts by piece (rows) and class (columns), for labels numbered from 0."""
+    inside = pieces >= 0
+    shape = (pieces.max(initial=-1) + 1, truth.max(initial=-1) + 1)
+    ones = np.ones(np.count_nonzero(inside), np.int64)
+    return sparse.csr_array((ones, (pieces[inside], truth[inside])), shape=shape)
+
+
+def purity(truth: Array, pieces: Array) -> float:
+    """The share of points that belong to the majority class of their piece."""
+    counts = piece_classes(truth, pieces)
+    return float(100 * counts.max(axis=1).sum() / len(truth)) if counts.nnz else 0.0

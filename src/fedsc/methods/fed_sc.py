@@ -1,0 +1,151 @@
+"""Fed-SC as published: Algorithms 1 and 2 of Xie et al., 2023."""
+
+import math
+from functools import partial
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedsc.errors import warn_count
+from fedsc.methods.base import FederatedMethod, FederatedSettings
+from fedsc.methods.graph_clustering import cluster_by_graph
+from fedsc.methods.pieces import (
+    check_only_vectors,
+    label_replies,
+    merge_small_pieces,
+    piece_links,
+    pool_vectors,
+    warn_unlabelled,
+)
+from fedsc.methods.ssc import SSCSettings
+from fedsc.numerics.graphs import edge_list, graph_arrays, tsc_graph
+from fedsc.numerics.lasso import GRAM_LIMIT
+from fedsc.numerics.points import (
+    Array,
+    Directions,
+    Graph,
+    Points,
+    distinct_directions,
+    gram_matrix,
+)
+from fedsc.numerics.spectral import eigengap_count, spectral_clustering, spectrum
+from fedsc.numerics.subspaces import estimated_basis, principal_axes, uniform_sample
+from fedsc.protocol.messages import LocalState, Reply, ServerState, Upload
+from fedsc.schema import Count
+
+
+class FedSCSettings(SSCSettings, FederatedSettings):
+    server_keys: ClassVar = FederatedSettings.server_keys | {"central", "n_neighbors"}
+
+    central: Literal["ssc", "tsc"] = Field(
+        "ssc", description="How the server clusters the samples."
+    )
+    n_neighbors: Count | None = Field(
+        None, description="q for `central: tsc`. Default: max(3, ⌈devices / L⌉)."
+    )
+    local_clusters: Count | Literal["auto"] = Field(
+        "auto",
+        description="r, the clusters on a device. `auto` (the eigengap) suits clean data; on real "
+        "data give the most classes that a device can hold.",
+    )
+    max_local_clusters: Count = Field(30, description="The largest r that `auto` considers.")
+    subspace_dim: Count | Literal["auto"] = Field(
+        "auto",
+        description="d, the dimension of a local cluster. `auto` takes the largest gap in its "
+        "singular values; on real data use 1.",
+    )
+    max_subspace_dim: Count = Field(20, description="The largest d that `auto` considers.")
+    min_cluster_size: Count = Field(
+        1, description="Merge local clusters with fewer distinct points, or donors, than this."
+    )
+
+
+def summarize(
+    points: Points, groups: Array | None, settings: FedSCSettings, rng: np.random.Generator
+) -> tuple[LocalState, Upload]:
+    directions = distinct_directions(points)
+    unit = directions.points
+    gram = gram_matrix(unit) if unit.shape[0] <= GRAM_LIMIT else None
+    graph = settings.graph(unit, gram)
+    pieces = _segment(graph, directions, settings, rng)
+    if settings.min_cluster_size > 1 and len(pieces):
+        links = piece_links(graph, pieces) + 1e-9 * _closeness(unit, pieces)
+        pieces = merge_small_pieces(
+            pieces, links, directions.index, groups, settings.min_cluster_size
+        )
+        warn_unlabelled(np.count_nonzero(directions.spread(pieces < 0, False)))
+
+    samples = np.empty((pieces.max(initial=-1) + 1, points.shape[1]), np.float32)
+    for piece in range(len(samples)):
+        members = np.flatnonzero(pieces == piece)
+        block = None if gram is None else gram[members][:, members]
+        if settings.subspace_dim == "auto":
+            basis = estimated_basis(unit[members], settings.max_subspace_dim, block)
+        else:
+            basis = principal_axes(unit[members], settings.subspace_dim, block)[1]
+        samples[piece] = uniform_sample(basis, rng)
+    state = LocalState(
+        pieces=directions.spread(pieces).astype(np.int32),
+        confidence=directions.spread(_share_within_piece(graph, pieces), 0),
+        nodes=directions.index.astype(np.int32),
+        **graph_arrays(graph),
+    )
+    return state, Upload(vectors=samples)
+
+
+def _segment(
+    graph: Graph, directions: Directions, settings: FedSCSettings, rng: np.random.Generator
+) -> Array:
+    """The piece of each direction, numbered from 0 without gaps."""
+    count, components = settings.local_clusters, None
+    if count == "auto":
+        most = settings.max_local_clusters
+        copies = np.bincount(directions.index + 1, minlength=1)[1:]
+        if len(copies) <= most and (copies >= 3).all():
+            # One-dimensional subspaces: each has shrunk to a single node, so the graph is no guide.
+            return np.arange(len(copies))
+        components = spectrum(graph, most + 1, tolerance=1e-2)
+        warn_count(
+            len(components) > most,
+            "local graph(s) have more components than max_local_clusters; raise it",
+        )
+        count = eigengap_count(components, most)
+    pieces = spectral_clustering(graph, count, directions.points, rng, components)
+    return (np.cumsum(np.bincount(pieces) > 0) - 1)[pieces]
+
+
+def _closeness(unit: Points, pieces: Array) -> Array:
+    """|cosines| between the pieces' leading directions: settles merges that no edge does."""
+    axes = np.vstack([principal_axes(unit[pieces == p], 1)[1] for p in range(pieces.max() + 1)])
+    return np.abs(axes @ axes.T)
+
+
+def _share_within_piece(graph: Graph, pieces: Array) -> Array:
+    """The confidence: how much of a point's edge weight stays in its own piece."""
+    rows, columns, weights = edge_list(graph)
+    inside = np.bincount(rows, weights * (pieces[rows] == pieces[columns]), len(pieces))
+    shares = inside / np.maximum(np.bincount(rows, weights, len(pieces)), 1e-300)
+    return np.where(pieces < 0, 0, shares).astype(np.float32)
+
+
+def combine(
+    uploads: list[Upload], settings: FedSCSettings, rng: np.random.Generator
+) -> tuple[list[Reply], ServerState]:
+    n_clusters = settings.required_clusters()
+    samples = pool_vectors(uploads, n_clusters)
+    senders = sum(len(upload["vectors"]) > 0 for upload in uploads)
+    neighbours = settings.n_neighbors or max(3, math.ceil(senders / n_clusters))
+    thresholding = partial(tsc_graph, neighbours=neighbours)
+    found = cluster_by_graph(
+        samples, n_clusters, settings.graph if settings.central == "ssc" else thresholding, rng
+    )
+    state = ServerState(labels=found.labels, nodes=found.nodes, **graph_arrays(found.graph))
+    return label_replies(found.labels, uploads), state
+
+
+def vectors_per_device(points: int, classes: int, settings: FedSCSettings) -> int:
+    return classes if settings.local_clusters == "auto" else settings.local_clusters
+
+
+METHOD = FederatedMethod(FedSCSettings, summarize, combine, check_only_vectors, vectors_per_device)

@@ -1,0 +1,29 @@
+"""What all spectral subspace methods share: they differ only in the graph that they build."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.methods.base import Clustering
+from fedsc.numerics.points import Graph, Points, distinct_directions
+from fedsc.numerics.spectral import spectral_clustering
+
+
+def cluster_by_graph(
+    points: Points,
+    n_clusters: int,
+    build_graph: Callable[[Points], Graph],
+    rng: np.random.Generator,
+) -> Clustering:
+    """`build_graph` gets the distinct, non-zero points at unit length."""
+    directions = distinct_directions(points)
+    distinct = directions.points.shape[0]
+    if distinct < n_clusters:
+        raise InputError(
+            f"the {points.shape[0]} sample(s) with {points.shape[1]} feature(s) have {distinct} "
+            f"distinct direction(s), fewer than n_clusters={n_clusters}; lower n_clusters or add data"
+        )
+    graph = build_graph(directions.points)
+    labels = spectral_clustering(graph, n_clusters, directions.points, rng)
+    return Clustering(directions.spread(labels), graph, directions.index)

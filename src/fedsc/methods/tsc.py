@@ -1,0 +1,31 @@
+"""Thresholding-based subspace clustering (Heckel and Bölcskei), on all points at once."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from fedsc.methods.base import CentralizedMethod, Clustering, Settings
+from fedsc.methods.graph_clustering import cluster_by_graph
+from fedsc.numerics.graphs import tsc_graph
+from fedsc.numerics.points import Graph, Points
+from fedsc.schema import Count
+
+
+class TSCSettings(Settings):
+    n_neighbors: Count | None = Field(
+        None, description="q, the neighbours of a point. Default: max(3, ⌈N / (100·L)⌉)."
+    )
+
+
+def cluster(points: Points, settings: TSCSettings, rng: np.random.Generator) -> Clustering:
+    n_clusters = settings.required_clusters()
+
+    def build_graph(unit: Points) -> Graph:
+        default = max(3, math.ceil(unit.shape[0] / (100 * n_clusters)))
+        return tsc_graph(unit, settings.n_neighbors or default)
+
+    return cluster_by_graph(points, n_clusters, build_graph, rng)
+
+
+METHOD = CentralizedMethod(TSCSettings, cluster)

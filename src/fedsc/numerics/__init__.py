@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the lasso, affinity graphs, spectral clustering, subspaces."""

@@ -1,0 +1,50 @@
+"""Numba's one home."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_lock = threading.Lock()
+
+
+def kernel(function: Function) -> Function:
+    """Compile with Numba at first use, so that a job that runs no kernel never imports it.
+
+    A kernel may call only kernels of its own module: Numba's cache does not notice edits to
+    other files. Call it with one set of argument types, and from `warm_up`, so that it is compiled
+    once and jobs that start together write the same cache entry.
+    """
+    return cast(Function, _Kernel(function))
+
+
+class _Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.compiled is None:
+            with _lock:
+                _bind_module(self.function.__globals__)
+        return self.compiled(*arguments)
+
+
+def _bind_module(namespace: dict[str, Any]) -> None:
+    """Swap a module's kernels for Numba's dispatchers, which compiled code can call."""
+    import numba
+
+    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+    kernels = {
+        name: value
+        for name, value in namespace.items()
+        if isinstance(value, _Kernel) and value.function.__globals__ is namespace
+    }
+    for name, value in kernels.items():
+        try:
+            namespace[name] = numba.njit(value.function, cache=True, **options)
+        except RuntimeError:  # neither the install nor the user's cache folder is writable
+            namespace[name] = numba.njit(value.function, **options)
+    for name, value in kernels.items():
+        value.compiled = namespace[name]

@@ -1,0 +1,113 @@
+"""k-means. scikit-learn's takes longer to set up than a device's clustering takes to run."""
+
+import numpy as np
+
+from fedsc.numerics.jit import kernel
+from fedsc.numerics.points import Array
+
+_MOST_STEPS = 100
+
+
+def kmeans(
+    points: Array, n_clusters: int, rng: np.random.Generator, starts: int = 10
+) -> tuple[Array, Array, float]:
+    """The best `lloyd` result of several greedy k-means++ starts."""
+    points = np.ascontiguousarray(points, np.float64)
+    runs = (lloyd(points, points[seed_rows(points, n_clusters, rng)]) for _ in range(starts))
+    return min(runs, key=lambda run: run[2])
+
+
+def seed_rows(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++: of a few candidates drawn by squared distance, keep the most useful."""
+    draws = rng.random((count, 2 + int(np.log(count))))
+    return _seed_rows(np.ascontiguousarray(points, np.float64), draws)
+
+
+def lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
+    """Lloyd's iteration from the given centres: labels, centres, the sum of squared distances."""
+    return _lloyd(
+        np.ascontiguousarray(points, np.float64), np.array(centres, np.float64, order="C")
+    )
+
+
+@kernel
+def _squared_lengths(points: Array) -> Array:
+    squares = np.zeros(len(points))
+    for i in range(len(points)):
+        for j in range(points.shape[1]):
+            squares[i] += points[i, j] ** 2
+    return squares
+
+
+@kernel
+def _seed_rows(points: Array, draws: Array) -> Array:
+    size = len(points)
+    count, trials = draws.shape
+    squares = _squared_lengths(points)
+    chosen = np.empty(count, np.int64)
+    closest = np.full(size, 4 * squares.max() + 1)  # equal, so that the first draw is uniform
+    rows = np.empty(trials, np.int64)
+    candidates = np.empty((trials, points.shape[1]))
+    for k in range(count):
+        cumulative = np.cumsum(closest)
+        for trial in range(trials):
+            place = draws[k, trial if k else 0] * cumulative[-1]
+            rows[trial] = min(np.searchsorted(cumulative, place), size - 1)
+            for j in range(points.shape[1]):
+                candidates[trial, j] = points[rows[trial], j]
+        distances = candidates @ points.T
+        best, least = 0, 1e300
+        for trial in range(trials):
+            total, own = 0.0, squares[rows[trial]]
+            for i in range(size):
+                distance = min(closest[i], max(squares[i] + own - 2 * distances[trial, i], 0.0))
+                distances[trial, i] = distance
+                total += distance
+            if total < least:
+                best, least = trial, total
+        chosen[k] = rows[best]
+        for i in range(size):
+            closest[i] = distances[best, i]
+    return chosen
+
+
+@kernel
+def _lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
+    size, width = points.shape
+    count = len(centres)
+    squares = _squared_lengths(points)
+    labels = np.full(size, -1, np.int64)
+    distances = np.zeros(size)
+    for _ in range(_MOST_STEPS):
+        products = points @ centres.T
+        centre_squares = _squared_lengths(centres)
+        members = np.zeros(count, np.int64)
+        moved = 0
+        for i in range(size):
+            best, least = 0, 1e300
+            for k in range(count):
+                distance = centre_squares[k] - 2 * products[i, k]
+                if distance < least:
+                    best, least = k, distance
+            moved += labels[i] != best
+            labels[i], distances[i] = best, max(least + squares[i], 0.0)
+            members[best] += 1
+        # An empty cluster takes the worst-served point, if any point is not on its centre.
+        for k in range(count):
+            if members[k] == 0:
+                worst = np.argmax(distances)
+                if distances[worst] > 1e-12 * squares[worst] and members[labels[worst]] > 1:
+                    members[labels[worst]] -= 1
+                    labels[worst], distances[worst], members[k] = k, 0.0, 1
+                    moved += 1
+        if not moved:
+            break
+        sums = np.zeros((count, width))
+        for i in range(size):
+            for j in range(width):
+                sums[labels[i], j] += points[i, j]
+        for k in range(count):
+            if members[k]:
+                for j in range(width):
+                    centres[k, j] = sums[k, j] / members[k]
+    return labels, centres, distances.sum()

@@ -1,0 +1,21 @@
+"""Compile every kernel, or load it from Numba's cache, so that no timing includes that."""
+
+import numpy as np
+
+from fedsc.numerics.eigen import sparse_eigenpairs
+from fedsc.numerics.graphs import csr_parts, ssc_graph, tsc_graph
+from fedsc.numerics.kmeans import kmeans
+from fedsc.numerics.points import unit_rows
+from fedsc.numerics.spectral import spectral_clustering
+
+
+def warm_up() -> None:
+    rng = np.random.default_rng(0)
+    points = unit_rows(rng.standard_normal((20, 4)))
+    spectral_clustering(ssc_graph(points, 50.0), 3, points, rng)
+    sparse_eigenpairs(*csr_parts(tsc_graph(points, 3) / 20), 1, 1.0)
+    kmeans(points, 2, rng, starts=1)
+
+
+if __name__ == "__main__":
+    warm_up()

@@ -1,0 +1,1 @@
+"""Studies across real sites."""

@@ -1,0 +1,1 @@
+"""The versioned HDF5 files."""

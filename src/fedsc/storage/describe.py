@@ -1,0 +1,36 @@
+"""What one of our HDF5 files holds, in words."""
+
+import hashlib
+from pathlib import Path
+
+import h5py
+
+from fedsc.storage.hdf5 import datasets, open_file, read_attributes
+
+
+def describe(path: Path) -> str:
+    with open_file(path) as file:
+        attributes = read_attributes(file)
+        kind, version = attributes.pop("fedsc_kind"), attributes.pop("format_version")
+        lines = [f"{path}: fedsc {_shown(kind)} file, format version {version}"]
+        lines += [f"  {_shown(name)}: {_shown(value)}" for name, value in attributes.items()]
+        arrays = datasets(file, path)
+        width = max(map(len, arrays), default=0)
+        lines.append("arrays:" if arrays else "no arrays")
+        for name, item in arrays.items():
+            kind = "text" if h5py.check_string_dtype(item.dtype) else str(item.dtype)
+            shape = " × ".join(map(str, item.shape)) or "one value"
+            lines.append(f"  {_shown(name):{width}}  {kind:8} {shape}")
+    lines.append(f"{path.stat().st_size:,} bytes, SHA-256 {file_digest(path)}")
+    return "\n".join(lines)
+
+
+def _shown(value: object) -> str:
+    """A file from elsewhere must not be able to send control codes to the terminal."""
+    text = str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
