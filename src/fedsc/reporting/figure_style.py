@@ -1,0 +1,80 @@
+"""The look that all figures share, and their way to PNG without pyplot."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+# Pages show a figure at 96 pixels an inch, so this stays sharp on dense screens.
+DPI = 144
+INK = "#1f2933"
+MUTED = "#66717e"
+FAINT = "#e6e9ed"
+
+# From Okabe and Ito's and Paul Tol's colour-blind-safe sets. No eleven colours are distinct to
+# every eye, so markers differ too; twelve of them, so that a repeated colour gets another marker.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#882255", "#999933", "#333333", "#999999"),
+)
+MARKERS = "os^vPX<>ph*d"
+
+_STYLE: Any = {
+    # Names that users typed are text, whatever dollar signs they hold.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "font.family": "DejaVu Sans",
+    "font.size": 9,
+    "text.color": INK,
+    "figure.facecolor": "white",
+    "figure.labelsize": 9,
+    "axes.facecolor": "white",
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": INK,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # a fixed place spares measuring every tick label
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": FAINT,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+}
+
+
+@contextmanager
+def figure_style() -> Iterator[None]:
+    """Build a figure and call `to_png` inside this block."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A name in a script that the font lacks is still legible in the page's table.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """Sizes are in inches."""
+    return Figure(figsize=(width, height), dpi=DPI, layout="constrained")
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    FigureCanvasAgg(figure).print_png(buffer)
+    return buffer.getvalue()
+
+
+def shorten(text: str, most: int = 40) -> str:
+    """One line of at most `most` characters. The end stays, since names often differ there."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
