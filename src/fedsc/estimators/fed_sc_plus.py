@@ -1,0 +1,83 @@
+"""The estimator for Fed-SC+."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from sklearn.utils.validation import check_is_fitted
+
+from fedsc.errors import InputError
+from fedsc.estimators.federated import FederatedEstimator, by_name, laid_out_like
+from fedsc.methods.rounds import Round
+from fedsc.numerics.threads import use_threads
+
+
+class FedSCPlus(FederatedEstimator):
+    """Fed-SC+: one round, as in Fed-SC, with nothing to set but the number of clusters.
+
+    Parameters
+    ----------
+    n_clusters : number of global clusters, L, or "auto".
+    min_cluster_size : no piece that a device describes has fewer distinct points, or donors.
+    reply : "prototypes", or "labels" if devices must not see pooled descriptions of the clusters.
+    channel_noise, quantize_bits : simulate a noisy or narrow uplink.
+    random_state : seed.
+
+    Attributes
+    ----------
+    labels_, confidence_ : each point's cluster or -1, and a confidence in [0, 1]; laid out like X.
+    n_clusters_ : the number of clusters found.
+    candidates_, evidence_ : values of L and the support for each; "auto" takes the highest. They
+        are empty if L was given and the devices sent more than 1,000 pieces.
+    """
+
+    _method = "fed-sc-plus"
+
+    def __init__(
+        self,
+        n_clusters: int | str = 8,
+        *,
+        min_cluster_size: int = 10,
+        reply: str = "prototypes",
+        channel_noise: float = 0.0,
+        quantize_bits: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
+        self.reply = reply
+        self.channel_noise = channel_noise
+        self.quantize_bits = quantize_bits
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Run one round; see `FederatedEstimator.fit`."""
+        super().fit(X, groups=groups)
+        self.candidates_, self.evidence_ = self._server["candidates"], self._server["evidence"]
+        return self
+
+    def predict(self, X: Any, *, return_confidence: bool = False) -> Any:
+        """Label new points from the stored replies, with no further round.
+
+        X is a list with an array for each fitted device, or a dict with any of them by name.
+        Returns labels laid out like X, and with `return_confidence` also the confidences.
+        """
+        check_is_fitted(self)
+        devices = by_name(X)
+        names = list(devices if isinstance(X, Mapping) else self._states)
+        if len(names) != len(devices):
+            raise InputError(
+                f"got {len(devices)} array(s) for {len(names)} devices; give one for each, or a "
+                "dict by device name"
+            )
+        if unknown := [name for name in names if name not in self._states]:
+            raise InputError(f"device {unknown[0]} was not in the round; use a name from fit")
+        method, settings, _ = self._start()
+        round_ = Round(method, settings, seed=0)  # labelling draws nothing
+        with use_threads(1):
+            results = [
+                round_.predict(name, points, self._states[name], self._replies[name])
+                for name, points in zip(names, devices.values(), strict=True)
+            ]
+        round_.notes.warn()
+        labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
+        return (labels, confidence) if return_confidence else labels
