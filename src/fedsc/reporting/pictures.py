@@ -48,16 +48,14 @@ def choose_pictures(conditions: list[Condition]) -> list[Picture]:
     shapes = [frozenset(varying & condition.setting.keys()) for condition in conditions]
     distinct = list(dict.fromkeys(shapes))
     return [
-        _picture(
-            [each for each, own in zip(conditions, shapes, strict=True) if own <= shape], shape
-        )
+        _picture([each for each, own in zip(conditions, shapes, strict=True) if own <= shape])
         for shape in distinct
         if not any(shape < other for other in distinct)
     ]
 
 
-def _picture(conditions: list[Condition], shape: frozenset[str]) -> Picture:
-    levels = {axis: values for axis, values in axis_levels(conditions).items() if axis in shape}
+def _picture(conditions: list[Condition]) -> Picture:
+    levels = {axis: values for axis, values in axis_levels(conditions).items() if len(values) > 1}
     labels = axis_labels(levels)
     numeric = [axis for axis, values in levels.items() if is_numeric(values)]
     longest = sorted(numeric, key=lambda axis: -len(levels[axis]))[:2]
@@ -93,4 +91,4 @@ def _agrees(condition: Condition, setting: Setting) -> bool:
 
 
 def _level_title(axis: str, level: Level) -> str:
-    return level_label(level) if axis == "case" else f"{axis} = {level_label(level)}"
+    return level_label(level) if axis == "case" else f"{axis}={level_label(level)}"

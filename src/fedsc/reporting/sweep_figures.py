@@ -24,7 +24,7 @@ from fedsc.reporting.figure_style import (
 )
 from fedsc.reporting.metrics import PERCENTAGES, format_measure, metric_label
 from fedsc.reporting.pictures import Picture
-from fedsc.reporting.results import Condition, level_label
+from fedsc.reporting.results import Condition, Level, level_label
 
 LOG_SPAN = 30  # the ratio of largest to smallest from which an axis is logarithmic
 MOST_LABELLED_CELLS = 16  # along one side of a heat map
@@ -49,9 +49,10 @@ def _bars(picture: Picture, metric: str, methods: list[str]) -> Figure:
         for each in panel.conditions:
             rows.append((panel.title if one_method and panel.title else each.method, each))
     names = [shorten(name, 56) for name, _ in rows]
+    title = shorten(picture.conditions[0].method) if one_method and len(rows) > 1 else ""
 
-    figure = new_figure(4.4 + 0.075 * max(map(len, names)), 0.75 + 0.26 * len(rows))
-    axes = figure.add_subplot()
+    figure = new_figure(4.4 + 0.075 * max(map(len, names)), 0.9 + 0.26 * len(rows))
+    axes = figure.add_subplot(title=title)
     _scale_metric(axes, axes.xaxis, picture, metric)
     for y, (_, condition) in enumerate(rows):
         if condition is not None:
@@ -63,7 +64,8 @@ def _bars(picture: Picture, metric: str, methods: list[str]) -> Figure:
     axes.set_ylim(len(rows) - 0.4, -0.6)
     if metric in PERCENTAGES:
         axes.set_xlim(right=max(102, axes.dataLim.x1))
-    axes.set_xlabel(shorten(metric_label(metric)))
+    key = "     ◇ published" if _has_published(picture, metric) else ""
+    axes.set_xlabel(shorten(metric_label(metric)) + key)
     axes.grid(axis="x")
     return figure
 
@@ -96,7 +98,7 @@ def _lines(picture: Picture, metric: str, methods: list[str]) -> Figure:
     rows, columns = _grid(len(picture.panels))
     figure = new_figure(
         0.6 + (3.0 if columns > 1 else 3.5) * columns + 0.7 + 0.07 * max(map(len, names)),
-        max(0.3 + 2.6 * rows, 0.3 + 0.21 * len(drawn)),
+        max(0.3 + 2.6 * rows, 0.5 + 0.21 * len(drawn)),
     )
     handles: dict[str, Line2D] = {}
     first = None
@@ -106,9 +108,11 @@ def _lines(picture: Picture, metric: str, methods: list[str]) -> Figure:
             first = axes
             _scale_metric(axes, axes.yaxis, picture, metric)
             _scale_levels(axes, xs)
-        for method in drawn:
+        for rank, method in enumerate(drawn):
             if own := [each for each in panel.conditions if each.method == method]:
                 handles[method] = _line(axes, own, axis, xs, metric, methods)
+                # The first markers are larger, or a method with equal scores would hide them.
+                handles[method].set_markersize(7.5 if rank == 0 else 4.5)
         axes.set_title(_wrap(panel.title, 38))
         axes.grid(axis="y")
         axes.tick_params(labelleft=index % columns == 0)
@@ -120,10 +124,12 @@ def _lines(picture: Picture, metric: str, methods: list[str]) -> Figure:
         # Left to itself, the axis would magnify a difference of 0.01 and run past 100.
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, min(high, 100) - 5), min(high + 0.2, 100 + 0.04 * max(100 - low, 5)))
+    keys = [handles[method] for method in drawn]
+    if _has_published(picture, metric):
+        keys.append(_mark_published(axes, math.nan, math.nan, INK))
+        names.append("published")
     # The names are set afterwards because matplotlib 3.9 hides those that start with "_".
-    legend = figure.legend(
-        [handles[method] for method in drawn], [""] * len(drawn), loc="outside right center"
-    )
+    legend = figure.legend(keys, [""] * len(keys), loc="outside right center")
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)
     return figure
@@ -157,7 +163,7 @@ def _heat_maps(picture: Picture, metric: str) -> Figure:
     rows, columns = _grid(len(picture.panels))
     width = max(2.2, 0.44 * min(len(xs), MOST_LABELLED_CELLS))
     height = max(1.2, 0.28 * min(len(ys), MOST_LABELLED_CELLS))
-    figure = new_figure(0.9 + (width + 0.7) * columns, (height + 0.85) * rows)
+    figure = new_figure(0.9 + (width + 0.8) * columns, (height + 1.0) * rows)
     means = [each.mean(metric) for each in picture.conditions if metric in each.values]
     if metric in PERCENTAGES:
         norm = Normalize(min(*means, max(means) - 5), max(means))
@@ -166,8 +172,8 @@ def _heat_maps(picture: Picture, metric: str) -> Figure:
     for index, panel in enumerate(picture.panels):
         axes = figure.add_subplot(rows, columns, index + 1)
         # A method that was not swept over an axis has one row or column for all of it.
-        own_xs = xs if x_axis in panel.conditions[0].setting else ["any"]
-        own_ys = ys if y_axis in panel.conditions[0].setting else ["any"]
+        own_xs: list[Level] = xs if x_axis in panel.conditions[0].setting else ["any"]
+        own_ys: list[Level] = ys if y_axis in panel.conditions[0].setting else ["any"]
         cells = {
             (
                 own_ys.index(each.setting.get(y_axis, "any")),
@@ -197,7 +203,7 @@ def _heat_maps(picture: Picture, metric: str) -> Figure:
     key = figure.colorbar(mesh, ax=figure.axes, label=label, pad=0.02, shrink=1 / rows)
     key.ax.spines[:].set_visible(False)
     if isinstance(norm, LogNorm):
-        _plain_log_ticks(key.ax.yaxis)
+        _plain_log_ticks(key.ax.yaxis, means)
     return figure
 
 
@@ -214,8 +220,12 @@ def _label_cell(
     axes.text(x, y, text, ha="center", va="center", color=colour, size=size, in_layout=False)
 
 
-def _mark_published(axes: Axes, x: float, y: float, colour: str) -> None:
-    axes.plot(x, y, "D", markersize=5.5, markerfacecolor="white", color=colour, zorder=1.9)
+def _mark_published(axes: Axes, x: float, y: float, colour: str) -> Line2D:
+    return axes.plot(x, y, "D", ms=5.5, markerfacecolor="white", color=colour, zorder=1.9)[0]
+
+
+def _has_published(picture: Picture, metric: str) -> bool:
+    return any(metric in each.published for each in picture.conditions)
 
 
 def _absence(condition: Condition) -> str:
@@ -233,25 +243,31 @@ def _scale_metric(axes: Axes, side: Axis, picture: Picture, metric: str) -> None
     values += [each.published[metric] for each in picture.conditions if metric in each.published]
     if metric not in PERCENTAGES and _spans_decades(values):
         (axes.set_xscale if side is axes.xaxis else axes.set_yscale)("log")
-        _plain_log_ticks(side)
+        _plain_log_ticks(side, values)
 
 
 def _scale_levels(axes: Axes, xs: list[float]) -> None:
     """Logarithmic if the values span decades, unless they are evenly spaced."""
     steps = np.diff(xs)
-    if _spans_decades(xs) and steps.max() > 3 * steps.min():
-        axes.set_xscale("log")
-        _plain_log_ticks(axes.xaxis)
-        steps = np.diff(np.log(xs))
-    if steps.min() >= steps.sum() / 8:  # far enough apart to label each
+    nonzero = xs[1:] if xs[0] == 0 else xs
+    if _spans_decades(nonzero) and steps.max() > 3 * steps.min():
+        if xs[0] == 0:
+            axes.set_xscale("symlog", linthresh=nonzero[0], linscale=0.7)
+            axes.xaxis.set_major_formatter("{x:g}")
+        else:
+            axes.set_xscale("log")
+            _plain_log_ticks(axes.xaxis, xs)
+        steps = np.diff(axes.xaxis.get_transform().transform(xs))
+    if steps.min() >= steps.sum() / 10:  # far enough apart to label each
         axes.set_xticks(xs, [level_label(x) for x in xs])
     # Values where every trial failed stay on the axis.
     axes.update_datalim([(xs[0], 1), (xs[-1], 1)], updatey=False)
 
 
-def _plain_log_ticks(side: Axis) -> None:
+def _plain_log_ticks(side: Axis, values: list[float]) -> None:
     """The usual labels of a logarithmic axis are mathtext, which is switched off."""
-    side.set_major_locator(LogLocator(numticks=7))
+    few_decades = max(values) < 500 * min(values)
+    side.set_major_locator(LogLocator(subs=(1, 3) if few_decades else (1,), numticks=7))
     side.set_minor_locator(NullLocator())
     side.set_major_formatter("{x:g}")
 

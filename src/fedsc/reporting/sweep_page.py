@@ -126,8 +126,6 @@ def _caption(picture: Picture, metric: str) -> str:
         ]
     else:
         parts = ["One seed."]
-    if picture.kind != "heat maps" and any(metric in each.published for each in conditions):
-        parts.append("◇ published.")
     if picture.kind == "lines":
         if any(not picture.axes.keys() <= each.setting.keys() for each in conditions):
             parts.append("Dashed: not swept over this axis.")
