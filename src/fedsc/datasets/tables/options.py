@@ -1,0 +1,66 @@
+"""How to read a user's file. Each key is also a flag: `id_column` is `--id-column`."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from fedsc.schema import Count, Schema
+
+
+class ReadOptions(Schema):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id_column: str | None = Field(
+        None,
+        description="The column with the records' ids, by name or by number from 1. Default: one "
+        "that is named like an id, or a first column that is unnamed or holds distinct text.",
+    )
+    donor_column: str | None = Field(
+        None, description="The column that names each record's donor; the floor then counts donors."
+    )
+    label_column: str | None = Field(
+        None, description="A column of known classes. It is used for scoring only."
+    )
+    ignore_columns: tuple[str, ...] = Field((), description="Columns that are not features.")
+    keep_columns: tuple[str, ...] = Field(
+        (), description="Columns that are features, although they look like ids or labels."
+    )
+    missing: Literal["error", "zero", "mean", "unassigned"] = Field(
+        "error",
+        description="For an empty or non-numeric cell: stop, fill in zero or the feature's mean "
+        "in this file, or give the record the cluster -1.",
+    )
+    features_in_rows: bool = Field(
+        False,
+        description="Each row is a feature and each column a record. Not needed where the "
+        "features' names are already known.",
+    )
+    feature_column: str | None = Field(
+        None,
+        description="Where the features' names are: a column of `var` in an .h5ad file, `id` or "
+        "`name` in 10x data, or a column of a table with features in rows.",
+    )
+    layer: str | None = Field(
+        None,
+        description="The layer of an .h5ad file (`raw` for raw.X), or the array in an .npz or "
+        "HDF5 file. Default: X.",
+    )
+    sheet: str | None = Field(None, description="The sheet of a workbook with several tables.")
+    header: Count | Literal["auto", "none"] = Field(
+        "auto", description="The row with the columns' names, counted from 1, or `none`."
+    )
+    delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space"] = Field(
+        "auto", description="What separates the cells of a text file."
+    )
+    decimal: Literal["auto", "point", "comma"] = Field("auto", description="The decimal mark.")
+    encoding: str | None = Field(
+        None, description="A text file's encoding, if it is not UTF-8, UTF-16 or Windows-1252."
+    )
+    image_size: Count | None = Field(
+        None, description="Resize a folder's images to this many pixels a side."
+    )
+
+    @field_validator("ignore_columns", "keep_columns", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str | int) else value
