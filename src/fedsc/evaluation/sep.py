@@ -6,6 +6,8 @@ import numpy as np
 
 from fedsc.numerics.points import Array
 
+_LEAST_WEIGHT = 1e-6  # a lighter edge is a solver's rounding, beside weights of the order of 1
+
 
 @dataclass(frozen=True)
 class EdgeCounts:
@@ -15,9 +17,9 @@ class EdgeCounts:
 
 
 def edge_diagnostics(edges: Array, weights: Array, classes: Array) -> EdgeCounts:
-    """`edges` is (E, 2) and `classes` has each node's true class. Edges of weight 0 are none."""
-    if not weights.all():
-        edges = edges[weights != 0]
+    """`edges` is (E, 2) and `classes` has each node's true class."""
+    if weights.min(initial=1) < _LEAST_WEIGHT:
+        edges = edges[weights >= _LEAST_WEIGHT]
     first, second = np.ascontiguousarray(edges.T, np.intp)
     false = int(np.count_nonzero(classes[first] != classes[second]))
     exact = not false and _count_components(first, second, len(classes)) == len(np.unique(classes))
