@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from fedsc.errors import InputError
 from fedsc.estimators.base import MethodEstimator
 from fedsc.numerics.graphs import edge_list
 from fedsc.numerics.points import as_points
@@ -21,7 +22,10 @@ class CentralizedEstimator(MethodEstimator):
         copies of a point have no edges.
         """
         method, settings, seed = self._start()
-        points = as_points(validate_data(self, X, accept_sparse="csr"))
+        try:
+            points = as_points(validate_data(self, X, accept_sparse="csr", ensure_all_finite=False))
+        except ValueError as error:  # scikit-learn's checks want its own wording
+            raise InputError(str(error)) from None
         with use_threads(1):
             found = method.cluster(points, settings, stream(seed, "cluster"))
         nodes, first = np.unique(found.nodes, return_index=True)
@@ -80,4 +84,85 @@ class TSC(CentralizedEstimator):
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
+        self.random_state = random_state
+
+
+class SSCOMP(CentralizedEstimator):
+    """SSC by orthogonal matching pursuit: each point greedily picks others that explain it.
+
+    Parameters
+    ----------
+    n_clusters : number of clusters.
+    n_neighbors : the most points that express a point; about the subspaces' dimension.
+    tolerance : stop once the residual of a unit-length point is shorter than this.
+    random_state : seed.
+    """
+
+    _method = "ssc-omp"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_neighbors: int = 10,
+        tolerance: float = 1e-3,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.tolerance = tolerance
+        self.random_state = random_state
+
+
+class EnSC(CentralizedEstimator):
+    """Elastic net subspace clustering: SSC with a ridge, which connects each cluster better.
+
+    Parameters
+    ----------
+    n_clusters : number of clusters.
+    gamma : as in `SSC`.
+    l1_ratio : the ℓ1 share of the penalty. 1 is SSC; less gives a denser graph, slowly.
+    random_state : seed.
+    """
+
+    _method = "ensc"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        gamma: float = 50.0,
+        l1_ratio: float = 0.9,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.gamma = gamma
+        self.l1_ratio = l1_ratio
+        self.random_state = random_state
+
+
+class NSN(CentralizedEstimator):
+    """Nearest subspace neighbours: each point grows a subspace, and links to the points nearest it.
+
+    Parameters
+    ----------
+    n_clusters : number of clusters.
+    n_neighbors : the neighbours that a point picks.
+    max_subspace_dim : the dimension at which a point's subspace stops growing.
+    random_state : seed.
+    """
+
+    _method = "nsn"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_neighbors: int = 10,
+        max_subspace_dim: int = 5,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.max_subspace_dim = max_subspace_dim
         self.random_state = random_state

@@ -1,5 +1,8 @@
 """Each point's largest correlations, by blocked products that never form all pairs."""
 
+from collections.abc import Iterable, Iterator
+from math import prod
+
 import numpy as np
 from scipy import sparse
 
@@ -11,6 +14,16 @@ _TILE = 2048  # candidates scored at once; a block of queries times a tile stays
 QUERY_BLOCK = 512
 
 
+def query_block(width: int) -> int:
+    """How many points to take at once. Very wide ones are fewer, since a block is made dense."""
+    return max(8, min(QUERY_BLOCK, 2**21 // width))
+
+
+def search_seconds(points: float, features: float) -> float:
+    """Rough CPU time of scoring every point against all others once."""
+    return 1e-3 + points * (2e-5 + 3e-8 * features) + points**2 * (1e-9 + 2e-11 * features)
+
+
 def strongest(
     queries: Array, candidates: Points, count: int, skip: Array, positive: bool = False
 ) -> tuple[Array, Array]:
@@ -20,17 +33,31 @@ def strongest(
     query q must not pick, or -1. With `positive`, products count with their sign. Returns the
     candidates' rows and the strengths, both (Q, count); `count` must not exceed what is on offer.
     """
+    return strongest_in(product_tiles(queries, candidates), count, skip, positive)
+
+
+def product_tiles(queries: Array, candidates: Points) -> Iterator[Array]:
+    """The queries' float32 products with one run of candidates after another."""
     queries = np.ascontiguousarray(queries, dtype=np.float32)
-    skip = np.ascontiguousarray(skip, dtype=np.int64)
-    rows = np.zeros((len(queries), count), np.int64)
-    strengths = np.full((len(queries), count), -1e30, np.float32)
+    # BLAS on a densified tile beats a sparse product down to a few percent of non-zeros.
+    stay_sparse = sparse.issparse(candidates) and candidates.nnz < 0.03 * prod(candidates.shape)
+    columns = np.ascontiguousarray(queries.T) if stay_sparse else None
     for start in range(0, candidates.shape[0], _TILE):
         tile = candidates[start : start + _TILE]
-        # BLAS on a densified tile beats a sparse product down to a few percent of non-zeros.
-        if sparse.issparse(tile) and tile.nnz > 0.03 * tile.shape[0] * tile.shape[1]:
-            tile = tile.toarray()
-        products = np.ascontiguousarray(queries @ tile.T)
-        _keep_strongest(products, start, skip, positive, rows, strengths)
+        yield np.ascontiguousarray((tile @ columns).T) if stay_sparse else queries @ dense(tile).T
+
+
+def strongest_in(
+    tiles: Iterable[Array], count: int, skip: Array, positive: bool = False
+) -> tuple[Array, Array]:
+    """As `strongest`, for any float32 scores that come in tiles."""
+    skip = np.ascontiguousarray(skip, dtype=np.int64)
+    rows = np.zeros((len(skip), count), np.int64)
+    strengths = np.full((len(skip), count), -1e30, np.float32)
+    start = 0
+    for tile in tiles:
+        _keep_strongest(tile, start, skip, positive, rows, strengths)
+        start += tile.shape[1]
     order = np.argsort(-strengths, axis=1, kind="stable")
     return np.take_along_axis(rows, order, 1), np.take_along_axis(strengths, order, 1)
 
@@ -42,7 +69,7 @@ def nearest_neighbours(points: Points, count: int, positive: bool = False) -> tu
     found = map_blocks(
         lambda block: strongest(dense(single[block]), single, count, block, positive),
         np.arange(points.shape[0]),
-        QUERY_BLOCK,
+        query_block(points.shape[1]),
     )
     return np.vstack([rows for rows, _ in found]), np.vstack([values for _, values in found])
 

@@ -1,0 +1,35 @@
+"""SSC by orthogonal matching pursuit (You, Robinson and Vidal), on all points at once."""
+
+import numpy as np
+from pydantic import Field
+
+from fedsc.methods.base import CentralizedMethod, Clustering, Settings
+from fedsc.methods.graph_clustering import cluster_by_graph
+from fedsc.numerics.graphs import coefficient_graph
+from fedsc.numerics.greedy import matching_pursuit
+from fedsc.numerics.neighbours import search_seconds
+from fedsc.numerics.points import Graph, Points
+from fedsc.schema import Count
+
+
+class SSCOMPSettings(Settings):
+    n_neighbors: Count = Field(
+        10, description="The most points that express a point; about the subspaces' dimension."
+    )
+    tolerance: float = Field(
+        1e-3, gt=0, lt=1, description="Stop once the residual of a unit-length point is shorter."
+    )
+
+    def graph(self, points: Points) -> Graph:
+        return coefficient_graph(matching_pursuit(points, self.n_neighbors, self.tolerance))
+
+
+def cluster(points: Points, settings: SSCOMPSettings, rng: np.random.Generator) -> Clustering:
+    return cluster_by_graph(points, settings.required_clusters(), settings.graph, rng)
+
+
+def seconds(points: float, features: float) -> float:
+    return 10 * search_seconds(points, features)
+
+
+METHOD = CentralizedMethod(SSCOMPSettings, cluster, seconds)
