@@ -158,7 +158,7 @@ class NSN(CentralizedEstimator):
         self,
         n_clusters: int = 8,
         *,
-        n_neighbors: int = 10,
+        n_neighbors: int = 20,
         max_subspace_dim: int = 5,
         random_state: Any = None,
     ) -> None:

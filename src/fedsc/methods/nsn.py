@@ -13,7 +13,7 @@ from fedsc.schema import Count
 
 
 class NSNSettings(Settings):
-    n_neighbors: Count = Field(10, description="K, the neighbours that a point picks.")
+    n_neighbors: Count = Field(20, description="K, the neighbours that a point picks.")
     max_subspace_dim: Count = Field(
         5, description="The dimension at which a point's subspace stops growing."
     )

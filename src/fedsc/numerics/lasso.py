@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fedsc.errors import warn_count
 from fedsc.numerics import homotopy, spams_solver
-from fedsc.numerics.neighbours import QUERY_BLOCK, strongest
+from fedsc.numerics.neighbours import QUERY_BLOCK, query_block, strongest
 from fedsc.numerics.points import Array, Points, dense, gram_matrix
 from fedsc.numerics.threads import map_blocks
 
@@ -18,9 +18,10 @@ _Solve: TypeAlias = Callable[[Array, Array, float], tuple[Array, Array, Array, i
 
 GRAM_LIMIT = 3000  # most points for which the whole Gram matrix is formed (72 MB)
 _NEW_PER_ROUND = 48  # candidates added to a working set
+_PRUNING_ROUNDS = 20  # after these a working set only grows, so that ties cannot make it cycle
 _MOST_ROUNDS = 200
-_SLACK = 1e-5  # relative violation of optimality that float32 products cannot tell from none
-_EXACT_SHARE = 1e-8  # working sets need a residual to rank candidates by, so λ stays above 0
+_ROUNDING = 2e-7  # of a float32 product, as a share of the factors' lengths
+_LEAST_SHARE = 1e-6  # the exact form leaves no residual, so candidates are ranked at this small λ
 
 
 def self_expression(
@@ -49,9 +50,8 @@ def self_expression(
 
     if gram is None and size > GRAM_LIMIT:
         single = points.astype(np.float32, copy=False)
-        share = max(1 / gamma, _EXACT_SHARE)
-        solve_block = partial(_solve_on_working_sets, points, single, solve, share, positive)
-        parts = map_blocks(solve_block, np.arange(size), QUERY_BLOCK)
+        solve_block = partial(_solve_on_working_sets, points, single, solve, 1 / gamma, positive)
+        parts = map_blocks(solve_block, np.arange(size), query_block(points.shape[1]))
     else:
         whole = gram_matrix(points) if gram is None else gram
         block_size = size if solver == "spams" else QUERY_BLOCK
@@ -68,50 +68,61 @@ def count_unexpressed(points: Points, coefficients: sparse.csr_array) -> int:
         residuals = dense(points[rows] - coefficients[rows] @ points)
         return int(np.count_nonzero(np.linalg.norm(residuals, axis=1) > 1e-3))
 
-    return sum(map_blocks(count, np.arange(points.shape[0]), QUERY_BLOCK))
+    return sum(map_blocks(count, np.arange(points.shape[0]), query_block(points.shape[1])))
 
 
 def _solve_on_working_sets(
     points: Points, single: Points, solve: _Solve, share: float, positive: bool, targets: Array
 ) -> tuple[Array, Array, Array, int]:
     """Solve each target on a few candidates, check all points for violators, add them, repeat."""
-    first = np.zeros(1, np.int64)
+    new = _NEW_PER_ROUND
+    duals = dense(single[targets]).copy()  # residual / λ: optimal if no product with it is above 1
+    # Until a target is solved its dual is the point itself, and any correlated point violates.
+    bounds = np.zeros(len(targets))
+    members = [targets[row : row + 1] for row in range(len(targets))]
     supports = [np.empty(0, np.int64)] * len(targets)
     values = [np.empty(0)] * len(targets)
-    tried = list(supports)
-    nearest = np.zeros(len(targets), np.int64)
-    duals = dense(points[targets]).astype(np.float64)  # residual / λ: optimal if no product is > 1
+    nearest = None
+    stopped = np.zeros(len(targets), bool)
     open_rows = np.arange(len(targets))
     for round_number in range(_MOST_ROUNDS):
-        widest = max(len(supports[row]) for row in open_rows)
-        count = min(widest + _NEW_PER_ROUND, single.shape[0] - 1)
+        count = min(max(len(supports[row]) for row in open_rows) + new, single.shape[0] - 1)
         found, strengths = strongest(duals[open_rows], single, count, targets[open_rows], positive)
-        if round_number == 0:
-            nearest = found[:, 0]
-        bound = 1 + _SLACK if round_number else 0
+        nearest = found[:, 0] if nearest is None else nearest
         unsolved = []
         for row, candidates, strength in zip(open_rows, found, strengths, strict=True):
-            if set(candidates[strength > bound].tolist()).issubset(tried[row].tolist()):
+            if set(candidates[strength > bounds[row]].tolist()).issubset(members[row].tolist()):
                 continue
             # The nearest point always stays in, since it sets λ.
-            fresh = candidates[: len(supports[row]) + _NEW_PER_ROUND]
-            tried[row] = np.unique(np.concatenate((supports[row], fresh, nearest[row : row + 1])))
-            members = np.concatenate((targets[row : row + 1], tried[row]))
-            rows = dense(points[members]).astype(np.float64, copy=False)
-            gram = rows @ rows.T
-            values[row], columns, _, _ = solve(gram, first, share)
-            supports[row] = members[columns]
-            if len(columns):
-                largest = (gram[0, 1:] if positive else np.abs(gram[0, 1:])).max()
-                duals[row] = (rows[0] - values[row] @ rows[columns]) / (share * largest)
-                unsolved.append(row)
+            kept = supports[row] if round_number < _PRUNING_ROUNDS else members[row][1:]
+            fresh = candidates[: len(supports[row]) + new].tolist()
+            members[row] = np.array([targets[row], *sorted({nearest[row], *kept.tolist(), *fresh})])
+            values[row], columns, duals[row], stopped[row] = _solve_first(
+                points[members[row]], solve, share, positive
+            )
+            supports[row] = members[row][columns]
+            bounds[row] = 1 + _ROUNDING * (1 + np.linalg.norm(duals[row]))
+            unsolved.append(row)
         open_rows = np.array(unsolved, np.int64)
         if not unsolved:
             break
-    kept = [np.abs(row) > 100 * _EXACT_SHARE for row in values]
-    return (
-        np.concatenate([row[keep] for row, keep in zip(values, kept, strict=True)]),
-        np.concatenate([row[keep] for row, keep in zip(supports, kept, strict=True)], dtype="i4"),
-        np.cumsum([0, *(np.count_nonzero(keep) for keep in kept)], dtype=np.int32),
-        len(open_rows),
-    )
+    stopped[open_rows] = True
+    starts = np.cumsum([0] + [len(support) for support in supports], dtype=np.int32)
+    return np.concatenate(values), np.concatenate(supports, dtype="i4"), starts, int(stopped.sum())
+
+
+def _solve_first(
+    points: Points, solve: _Solve, share: float, positive: bool
+) -> tuple[Array, Array, Array, bool]:
+    """The first point's coefficients, their columns, its dual, and whether the solver gave up."""
+    first = np.zeros(1, np.int64)
+    points = points.astype(np.float64, copy=False)
+    gram = gram_matrix(points)
+    ranking_share = max(share, _LEAST_SHARE)
+    values, columns, _, stopped = solve(gram, first, ranking_share)
+    residual = dense(points[:1])[0] - values @ points[columns]
+    largest = (gram[0, 1:] if positive else np.abs(gram[0, 1:])).max()
+    dual = residual / (ranking_share * max(largest, 1e-6))
+    if share < ranking_share:
+        values, columns, _, stopped = solve(gram, first, share)
+    return values, columns, dual, bool(stopped)
