@@ -9,7 +9,7 @@ from sklearn.linear_model import ElasticNet, orthogonal_mp
 
 from fedsc import NSN, SSC, SSCOMP, TSC, EnSC
 from fedsc.evaluation.scores import accuracy
-from fedsc.numerics import neighbours
+from fedsc.numerics import lasso, neighbours
 from fedsc.numerics.greedy import matching_pursuit, subspace_neighbours
 from fedsc.numerics.points import as_points, unit_rows
 
@@ -89,7 +89,8 @@ def test_twenty_clean_subspaces(estimator, seed):
 
 
 @pytest.mark.parametrize("estimator", BASELINES)
-def test_input_too_large_to_make_dense(estimator):
+def test_input_too_large_to_make_dense(estimator, monkeypatch):
+    monkeypatch.setattr(lasso, "GRAM_LIMIT", 1000)
     narrow, labels = subspace_points(0, classes=10, each=210, dimension=6, ambient=6)
     columns = 800 * labels[:, None] + np.arange(6)
     parts = narrow.ravel(), columns.ravel(), np.arange(0, narrow.size + 1, 6)

@@ -1,6 +1,7 @@
 """Public archives: fetching them, and reading their files whether packed or not."""
 
 import hashlib
+import io
 import sys
 import time
 import zipfile
@@ -112,7 +113,7 @@ def archive_files(path: Path) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
     try:
         if path.is_dir():
             files = (file for file in sorted(path.rglob("*")) if file.is_file())
-            yield {file.name: partial(file.open, "rb") for file in files}
+            yield {file.name: partial(io.FileIO, file) for file in files}
         else:
             with zipfile.ZipFile(path) as packed:
                 names = packed.namelist()

@@ -16,8 +16,9 @@ from fedsc.numerics.threads import map_blocks
 Solver: TypeAlias = Literal["homotopy", "spams"]
 _Solve: TypeAlias = Callable[[Array, Array, float], tuple[Array, Array, Array, int]]
 
-GRAM_LIMIT = 3000  # most points for which the whole Gram matrix is formed (72 MB)
-_NEW_PER_ROUND = 48  # candidates added to a working set
+# Most points for which the whole Gram matrix is formed. It is faster up to here, but takes 288 MB.
+GRAM_LIMIT = 6000
+_NEW_PER_ROUND = 32  # candidates added to a working set
 _PRUNING_ROUNDS = 20  # after these a working set only grows, so that ties cannot make it cycle
 _MOST_ROUNDS = 200
 _ROUNDING = 2e-7  # of a float32 product, as a share of the factors' lengths
@@ -75,7 +76,6 @@ def _solve_on_working_sets(
     points: Points, single: Points, solve: _Solve, share: float, positive: bool, targets: Array
 ) -> tuple[Array, Array, Array, int]:
     """Solve each target on a few candidates, check all points for violators, add them, repeat."""
-    new = _NEW_PER_ROUND
     duals = dense(single[targets]).copy()  # residual / λ: optimal if no product with it is above 1
     # Until a target is solved its dual is the point itself, and any correlated point violates.
     bounds = np.zeros(len(targets))
@@ -86,7 +86,8 @@ def _solve_on_working_sets(
     stopped = np.zeros(len(targets), bool)
     open_rows = np.arange(len(targets))
     for round_number in range(_MOST_ROUNDS):
-        count = min(max(len(supports[row]) for row in open_rows) + new, single.shape[0] - 1)
+        widest = max(len(supports[row]) for row in open_rows)
+        count = min(widest + _NEW_PER_ROUND, single.shape[0] - 1)
         found, strengths = strongest(duals[open_rows], single, count, targets[open_rows], positive)
         nearest = found[:, 0] if nearest is None else nearest
         unsolved = []
@@ -95,7 +96,7 @@ def _solve_on_working_sets(
                 continue
             # The nearest point always stays in, since it sets λ.
             kept = supports[row] if round_number < _PRUNING_ROUNDS else members[row][1:]
-            fresh = candidates[: len(supports[row]) + new].tolist()
+            fresh = candidates[: len(supports[row]) + _NEW_PER_ROUND].tolist()
             members[row] = np.array([targets[row], *sorted({nearest[row], *kept.tolist(), *fresh})])
             values[row], columns, duals[row], stopped[row] = _solve_first(
                 points[members[row]], solve, share, positive
