@@ -1,5 +1,181 @@
+"""The commands for users' own files: `cluster`, `study`, `site` and `server`."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+import yaml
+
+from fedsc.cli.read_flags import add_read_flags, read_options
+
+_FORMATS = "CSV, TSV, xlsx, Parquet, npy, npz, HDF5, h5ad, a 10x folder or a folder of images"
 
 
 def add_commands(commands: Any) -> None:
-    pass
+    parser = _command(commands, "cluster", _cluster, "cluster files on this machine, each a site")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FORMATS)
+    _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, and report.html")
+    _add_design_flags(parser)
+    add_read_flags(parser)
+
+    study = _group(commands, "study", "set up a study across separate sites")
+    parser = _command(study, "init", _init, "write the study file that all parties share")
+    parser.add_argument(
+        "--features-from", required=True, type=Path, metavar="FILE", help="only names are taken"
+    )
+    _add_out(parser, "FILE", "the study file, such as study.yaml")
+    _add_design_flags(parser)
+    add_read_flags(parser)
+    parser = _command(study, "example", _example, "write five example sites of handwritten digits")
+    _add_out(parser, "DIR", "gets a CSV file for each site")
+
+    site = _group(commands, "site", "a site's steps in a study")
+    parser = _command(site, "prepare", _prepare, "summarize the records, and say what would leave")
+    parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
+    _add_study(parser)
+    parser.add_argument("--name", required=True, help="the site's name, unique in the study")
+    _add_out(parser, "DIR", "gets upload.h5, to send, and private/, to keep")
+    _add_floor(parser, "the site's own limit, which no study can lower")
+    add_read_flags(parser)
+    parser = _command(site, "apply", _apply, "label the records from the server's reply")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
+    parser.add_argument("reply", type=Path, metavar="REPLY", help="the server's <name>.reply.h5")
+    _add_out(parser, "FILE", "the labels, as CSV")
+    parser = _command(site, "predict", _predict, "label new records from the stored reply")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
+    parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
+    _add_out(parser, "FILE", "the labels, as CSV")
+    add_read_flags(parser)
+
+    server = _group(commands, "server", "the server's step in a study")
+    parser = _command(server, "combine", _combine, "cluster the uploads, and answer each site")
+    parser.add_argument("uploads", nargs="+", type=Path, metavar="UPLOAD", help="one for each site")
+    _add_study(parser)
+    _add_out(parser, "DIR", "gets <name>.reply.h5 for each site, and report.html")
+    parser.add_argument(
+        "--clusters", type=_clusters, metavar="L", help="instead of the study's number, or auto"
+    )
+
+
+def _group(commands: Any, name: str, text: str) -> Any:
+    parser = commands.add_parser(name, help=text, description=text)
+    return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+
+def _command(
+    commands: Any, name: str, handler: Callable[[Namespace], None], text: str
+) -> ArgumentParser:
+    # An abbreviation that works today would break when a flag is added.
+    parser = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def _add_out(parser: ArgumentParser, kind: str, text: str) -> None:
+    parser.add_argument("--out", required=True, type=Path, metavar=kind, help=text)
+
+
+def _add_study(parser: ArgumentParser) -> None:
+    parser.add_argument("--study", required=True, type=Path, metavar="FILE", help="the study file")
+
+
+def _add_floor(parser: ArgumentParser, text: str) -> None:
+    text += " (default 10, at least 3)"
+    parser.add_argument("--min-cluster-size", type=int, metavar="N", help=text)
+
+
+def _add_design_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--clusters", required=True, type=_clusters, metavar="L", help="their number, or auto"
+    )
+    parser.add_argument(
+        "--preprocess",
+        choices=("none", "log1p", "library-log1p"),
+        default="none",
+        help="library-log1p scales each record to a sum of 10,000 first (default: none)",
+    )
+    parser.add_argument(
+        "--method",
+        choices=("fed-sc-plus", "fed-sc", "k-fed"),
+        default="fed-sc-plus",
+        help="default: fed-sc-plus",
+    )
+    _add_floor(parser, "the fewest records, or donors, that a site describes together")
+    parser.add_argument(
+        "--set",
+        action="append",
+        type=_setting,
+        default=[],
+        metavar="KEY=VALUE",
+        help="another of the method's settings, such as reply=labels; may be repeated",
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _clusters(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and int(text)):
+        raise ArgumentTypeError(f"got {text!r}; give a whole number from 1, or auto")
+    return text if text == "auto" else int(text)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or key in ("n_clusters", "min_cluster_size"):
+        fix = "use --clusters or --min-cluster-size" if equals else "give KEY=VALUE"
+        raise ArgumentTypeError(f"got {text!r}; {fix}")
+    try:
+        return key, yaml.safe_load(value)
+    except yaml.YAMLError:
+        return key, value
+
+
+def _design(arguments: Namespace) -> dict[str, Any]:
+    settings = {"n_clusters": arguments.clusters, **dict(arguments.set)}
+    if arguments.min_cluster_size is not None:
+        settings["min_cluster_size"] = arguments.min_cluster_size
+    others = {name: getattr(arguments, name) for name in ("method", "preprocess", "seed")}
+    return {"settings": settings, **others}
+
+
+def _cluster(arguments: Namespace) -> None:
+    from fedsc.sites.cluster import cluster
+
+    cluster(arguments.files, arguments.out, read_options(arguments), **_design(arguments))
+
+
+def _init(arguments: Namespace) -> None:
+    from fedsc.sites.coordinator import init
+
+    init(arguments.features_from, arguments.out, read_options(arguments), **_design(arguments))
+
+
+def _example(arguments: Namespace) -> None:
+    from fedsc.sites.example import write_example
+
+    write_example(arguments.out)
+
+
+def _prepare(arguments: Namespace) -> None:
+    from fedsc.sites.site import prepare
+
+    options, limit = read_options(arguments), arguments.min_cluster_size
+    prepare(arguments.file, arguments.study, arguments.name, arguments.out, options, limit)
+
+
+def _apply(arguments: Namespace) -> None:
+    from fedsc.sites.site import apply
+
+    apply(arguments.folder, arguments.reply, arguments.out)
+
+
+def _predict(arguments: Namespace) -> None:
+    from fedsc.sites.site import predict
+
+    predict(arguments.folder, arguments.file, arguments.out, read_options(arguments))
+
+
+def _combine(arguments: Namespace) -> None:
+    from fedsc.sites.server import combine
+
+    combine(arguments.uploads, arguments.study, arguments.out, arguments.clusters)

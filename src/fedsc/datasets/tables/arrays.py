@@ -28,8 +28,7 @@ def read(path: Path, options: ReadOptions, features: Sequence[str] | None) -> So
     if path.suffix.lower() == ".npy":
         with path.open("rb") as file:
             shapes = {"X": _shape(file)}
-        whole = options.model_copy(update={"layer": None})
-        return _named_arrays(shapes, lambda _: np.load(path), whole, features)
+        return _named_arrays(shapes, lambda _: np.load(path), options, features)
     if path.suffix.lower() == ".npz":
         return _read_npz(path, options, features)
     with h5py.File(path, "r", locking=False) as file:
@@ -121,7 +120,7 @@ def _named_arrays(
 
 def _main_array(shapes: Shapes, options: ReadOptions) -> str:
     matrices = [name for name, shape in shapes.items() if len(shape) > 1] or list(shapes)
-    if options.layer is not None:
+    if options.layer is not None and len(matrices) > 1:
         if options.layer not in matrices:
             raise InputError(f"has no array {options.layer!r}; {suggest(options.layer, matrices)}")
         return options.layer

@@ -30,7 +30,7 @@ def cells_source(cells: Cells, options: ReadOptions, features: Sequence[str] | N
         "footnote row": len(filled) - len(rows),
         "blank row": filled[-1] + 1 - len(filled),
     }
-    notes = [f"skipped {counted(count, what)}" for what, count in skipped.items() if count]
+    notes = [f"skipped {counted(int(count), what)}" for what, count in skipped.items() if count]
 
     top = np.zeros(kinds.shape[1], np.int32) if header is None else _aligned(cells, header, body)
     columns = np.flatnonzero(kinds[body].any(axis=0) | (cells.kinds[top] != BLANK))
@@ -52,7 +52,7 @@ def cells_source(cells: Cells, options: ReadOptions, features: Sequence[str] | N
     if side is not None:
         records[side] = False
     if described := np.count_nonzero(~records) - (side is not None):
-        notes.append(f"skipped {counted(described, 'text column')}")
+        notes.append(f"skipped {counted(int(described), 'text column')}")
     turned = down or [f"row {line}" for line in lines]
     source = _source(cells, index[:, records].T, turned, options, lines, columns[records] + 1, True)
     source.named, source.notes = bool(down), [*notes, "features in rows"]
@@ -86,7 +86,7 @@ def _source(
         numbers,
         text=lambda column: cells.strings(index[:, column]),
         place=place,
-        numeric=(cells.kinds[index] >= DECORATED).any(axis=0),
+        numeric=cells.kinds[index].max(axis=0, initial=BLANK) >= DECORATED,
     )
 
 

@@ -235,7 +235,10 @@ class Roles:
             )
             odd_name = len(stems) == 1 and re.sub(r"\d+", "", name) not in stems and len(inner) > 2
             alone_whole = not any(map(self._is_whole, sample))
-            if counts_up or odd_name or (alone_whole and distinct > 1):
+            like_codes = 1 < distinct <= len(values) / 3 or (
+                distinct == len(values) and len(str(min(values))) == len(str(max(values)))
+            )
+            if counts_up or odd_name or (alone_whole and like_codes):
                 raise InputError(
                     f"column {name!r} holds whole numbers that could be ids or labels; name it "
                     "with --id-column, --label-column or --ignore-columns, or with --keep-columns "

@@ -47,4 +47,4 @@ def _cells(book: CalamineWorkbook, name: str) -> Cells:
 
 
 def _holds_table(cells: Cells) -> bool:
-    return np.count_nonzero((cells.kinds[cells.index] >= LOCAL).sum(axis=1) > 1) > 1
+    return int(np.count_nonzero((cells.kinds[cells.index] >= LOCAL).sum(axis=1) > 1)) > 1

@@ -1,0 +1,75 @@
+"""Every party's steps in one process, for files that may sit side by side."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedsc.datasets.tables import Table, site_names
+from fedsc.datasets.tables.options import ReadOptions
+from fedsc.methods.rounds import Round
+from fedsc.numerics.points import Array
+from fedsc.numerics.threads import use_threads
+from fedsc.protocol.messages import ServerState, Upload
+from fedsc.sites.findings import REPORT, report, server_stability, stability
+from fedsc.sites.outputs import check_outputs
+from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels
+from fedsc.sites.study import Study
+
+# Beyond this, only the server's step is repeated to judge stability.
+_MOST_RECORDS_TO_REPEAT = 20_000
+
+
+def cluster(paths: Sequence[Path], out: Path, options: ReadOptions, **design: Any) -> None:
+    """`design` is what `Study.new` takes, but for the features: those of the first file."""
+    names = site_names(paths)
+    targets = [out / f"{name}.labels.csv" for name in names]
+    check_outputs(targets, paths, LABELS_START)
+    check_outputs([out / REPORT], paths)
+    how = Study.new(["any"], **design).preprocess  # bad settings should not wait for the reading
+    first = read_records(paths[0], options, None, how)
+    study = Study.new(first.features, **design)
+    others = [read_records(path, options, study.features, how) for path in paths[1:]]
+    tables = dict(zip(names, [first, *others], strict=True))
+
+    round_ = study.round()
+    uploads, state, results = _run(round_, tables)
+    round_.notes.warn()
+    labels = {
+        name: save_labels(target, tables[name], *results[name])
+        for name, target in zip(names, targets, strict=True)
+    }
+    classes = [table.labels for table in tables.values() if table.labels is not None]
+    if classes:
+        print_scores(np.concatenate(classes), np.concatenate(list(labels.values())))
+
+    if sum(map(len, labels.values())) > _MOST_RECORDS_TO_REPEAT:
+        steadiness = server_stability(round_, uploads, state)
+    else:
+        steadiness = stability(
+            _pooled(results),
+            lambda seed: _pooled(_run(study.round(seed), tables)[2]),
+            study.seed,
+            whole_round=True,
+        )
+    report(out, study, round_, uploads, state, steadiness, labels)
+
+
+def _run(
+    round_: Round, tables: Mapping[str, Table]
+) -> tuple[dict[str, Upload], ServerState, dict[str, tuple[Array, Array]]]:
+    states, uploads = {}, {}
+    with use_threads(1):
+        for name, table in tables.items():
+            states[name], uploads[name] = round_.summarize(name, table.points, table.donors)
+        replies, server = round_.combine(uploads)
+        results = {
+            name: round_.relabel(name, table.points, states[name], replies[name])
+            for name, table in tables.items()
+        }
+    return uploads, server, results
+
+
+def _pooled(results: Mapping[str, tuple[Array, Array]]) -> Array:
+    return np.concatenate([labels for labels, _ in results.values()])

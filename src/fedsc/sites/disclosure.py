@@ -1,0 +1,108 @@
+"""Checking an upload against the records behind it, and saying plainly what it reveals.
+
+The methods keep the floor themselves. This counts again, so that a fault there releases nothing.
+"""
+
+import math
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.numerics.points import Array, Points, first_copies, unit_rows
+from fedsc.protocol.messages import Upload
+
+NEAR_COPY = 0.999
+_BLOCK = 4096
+
+_MEANINGS = {
+    "vectors": "each group's average pattern, or its main directions",
+    "owners": "which group each vector describes",
+    "sizes": "how many {unit} are in each group",
+    "links": "how alike two groups are (can rest on a few members)",
+    "two_sided": "whether the site's data has both signs",
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    floor: int
+    unit: str  # what the floor counts
+    group_sizes: Array
+    closeness: float  # the largest |cosine| or |correlation| of a vector with a record
+
+
+def audit(upload: Upload, points: Points, donors: Array | None, pieces: Array, floor: int) -> Audit:
+    """Raises unless every vector describes a group of at least `floor`."""
+    unit, vectors = unit_rows(points), upload["vectors"]
+    originals = first_copies(unit) == np.arange(unit.shape[0])
+    behind = (
+        np.arange(unit.shape[0]) if donors is None else np.unique(donors, return_inverse=True)[1]
+    )
+    counted = originals & (pieces >= 0)
+    members = np.unique(np.column_stack((pieces[counted], behind[counted])), axis=0)
+    described = np.bincount(
+        upload.get("owners", np.arange(len(vectors))), minlength=pieces.max() + 1
+    )
+    sizes = np.bincount(members[:, 0], minlength=len(described))
+    what = "distinct records" if donors is None else "donors"
+    # As many directions as records would give the records' span away.
+    if (sizes < floor).any() or (3 * described > sizes).any():
+        raise InputError(
+            f"the upload would say too much about a group of {sizes.min()} {what} "
+            f"(min_cluster_size is {floor}), so nothing was written; this is a fault in fedsc, "
+            "please report it"
+        )
+    return Audit(floor, what, sizes, _closeness(unit, vectors))
+
+
+def _closeness(unit: Points, vectors: Array) -> float:
+    """Correlation counts too, because a method may subtract each record's own mean."""
+    vectors = vectors.astype(np.float64)
+    plain, centred = unit_rows(vectors), unit_rows(vectors - vectors.mean(axis=1, keepdims=True))
+    probes = np.ascontiguousarray(np.vstack((plain, centred)).T)
+    closest = 0.0
+    for start in range(0, unit.shape[0] if len(vectors) else 0, _BLOCK):
+        block = unit[start : start + _BLOCK]
+        spreads = np.sqrt(np.maximum(1 - block.sum(axis=1) ** 2 / block.shape[1], 1e-12))
+        products = np.abs(block @ probes)
+        products[:, len(vectors) :] /= spreads[:, None]
+        closest = max(closest, float(products.max()))
+    return min(closest, 1.0)
+
+
+def account(upload: Upload, found: Audit, site: str, study: str, size: int, digest: str) -> str:
+    """For a data-protection officer."""
+    sizes = found.group_sizes
+    rows = [("field", "shape", "smallest group", "what it says")]
+    for name, array in upload.items():
+        meaning = _MEANINGS.get(name, "a summary of the groups").format(unit=found.unit)
+        smallest = f"{sizes.min():,}" if len(sizes) else "none"
+        rows.append((name, " × ".join(map(str, array.shape)), smallest, meaning))
+    widths = [max(len(row[column]) for row in rows) for column in range(3)] + [0]
+    table = ["  " + "  ".join(map(str.ljust, row, widths)) for row in rows]
+    if len(sizes):
+        groups = (
+            f"It describes {len(sizes):,} group(s) of {sizes.min():,} to {sizes.max():,} "
+            f"{found.unit}."
+        )
+        closeness = (
+            f"The closest that any vector comes to a single record is a similarity of "
+            f"{found.closeness:.4f} (an angle of {math.degrees(math.acos(found.closeness)):.1f}°), "
+            "where 1 is the record itself up to scale. This figure stays at the site."
+        )
+    else:
+        groups = f"It is empty, which says only that the site has too few {found.unit}."
+        closeness = "There are no vectors, so none comes close to a record."
+    paragraphs = [
+        f"Only upload.h5 leaves the site {site!r}. {groups} No group may have fewer than "
+        f"{found.floor} (min_cluster_size).",
+        closeness,
+        "Besides these fields it holds the site's name, the study's fingerprint and the format's "
+        "name and version: no ids, rows or paths. The fields are aggregates, but not anonymous: "
+        "someone who already has a record may be able to tell that it is here.",
+    ]
+    first, *others = (textwrap.fill(paragraph, 96) for paragraph in paragraphs)
+    facts = f"  study    {study}\n  size     {size:,} bytes\n  SHA-256  {digest}"
+    return "\n\n".join([first, "\n".join(table), *others, facts]) + "\n"

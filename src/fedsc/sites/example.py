@@ -1,0 +1,33 @@
+"""Example site files, from the handwritten digits that ship with scikit-learn."""
+
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from fedsc.atomic import write_text
+from fedsc.errors import InputError
+
+SITES = ("north", "east", "south", "west", "centre")
+_NEW_RECORDS = 100
+
+
+def write_example(out: Path) -> None:
+    """Five sites with six of the ten digits each, and some records that arrive later."""
+    digits = load_digits()
+    rng = np.random.default_rng(0)
+    homes = (digits.target // 2 - rng.integers(3, size=len(digits.target))) % len(SITES)
+    homes[rng.choice(len(homes), _NEW_RECORDS, replace=False)] = len(SITES)
+    texts = {}
+    for home, name in enumerate((*SITES, "new-records")):
+        lines = [",".join(("id", "digit", *digits.feature_names))]
+        for row in np.flatnonzero(homes == home):
+            values = (digits.target[row], *digits.data[row].astype(int))
+            lines.append(",".join((f"{row:04}", *map(str, values))))
+        texts[out / f"{name}.csv"] = "\n".join(lines) + "\n"
+    for path, text in texts.items():
+        if path.exists() and path.read_bytes() != text.encode():
+            raise InputError(f"{path}: exists, and is not overwritten; change --out")
+    for path, text in texts.items():
+        write_text(path, text)
+        print(f"Wrote {path}: {len(text.splitlines()) - 1} records")

@@ -1,0 +1,52 @@
+"""A site's records on their way in, and its labels on their way out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fedsc.datasets.preprocessing import Preprocessing, preprocess
+from fedsc.datasets.tables import Table, read_table, write_labels
+from fedsc.datasets.tables.options import ReadOptions
+from fedsc.errors import InputError
+from fedsc.evaluation.scores import accuracy, normalized_mutual_information
+from fedsc.numerics.points import UNASSIGNED, Array
+
+LABELS_START = "id,cluster,confidence"
+
+
+def read_records(
+    path: Path, options: ReadOptions, features: Sequence[str] | None, how: Preprocessing
+) -> Table:
+    table = read_table(path, options, features)
+    print(f"Read {table.summary}")
+    try:
+        return replace(table, points=preprocess(table.points, how))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def save_labels(path: Path, table: Table, labels: Array, confidence: Array) -> Array:
+    """Takes a label for each usable record, and returns one for each record."""
+    labels, confidence = table.spread(labels, UNASSIGNED), table.spread(confidence, 0)
+    escaped = write_labels(path, table.ids, labels, confidence)
+    line = f"Wrote {path}: {len(labels):,} records in {len(set(labels[labels >= 0]))} clusters"
+    if unassigned := np.count_nonzero(labels < 0):
+        line += f", {unassigned:,} unassigned (-1)"
+    if escaped:
+        line += f"; put ' before {escaped:,} id(s) that a spreadsheet could run as formulas"
+    print(line)
+    return labels
+
+
+def print_scores(classes: Array | None, labels: Array) -> None:
+    if classes is None:
+        return
+    known = ~np.isin(classes, ("", "NA", "NaN", "nan"))
+    if known.any():
+        pair = classes[known], labels[known]
+        print(
+            f"Against the label column, on {known.sum():,} records: ACC {accuracy(*pair):.1f}%, "
+            f"NMI {normalized_mutual_information(*pair):.1f}%"
+        )
