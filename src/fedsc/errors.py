@@ -1,5 +1,6 @@
 """The one error and the one warning that users are meant to see."""
 
+import json
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -43,6 +44,16 @@ class Notes:
             self.counts[what] += int(count)
             if device is not None:
                 self.devices.setdefault(what, []).append(device)
+
+    def dump(self) -> str:
+        """As text that a file can carry to `absorb`."""
+        return json.dumps([self.counts, self.devices])
+
+    def absorb(self, dumped: str) -> None:
+        counts, devices = json.loads(dumped)
+        for what, count in counts.items():
+            self.counts[what] += count
+            self.devices.setdefault(what, []).extend(devices.get(what, []))
 
     def lines(self) -> list[str]:
         return [

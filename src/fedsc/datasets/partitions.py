@@ -14,7 +14,10 @@ from fedsc.schema import Count, Schema
 MOST_DEVICES = 100_000
 
 _KEYS = {  # of each scheme: required, then optional
-    "classes": (["devices", "classes_per_device", "points_per_class"], ["reuse", "size_spread"]),
+    "classes": (
+        ["devices", "points_per_class"],
+        ["classes_per_device", "class_share", "points_per_device", "reuse", "size_spread"],
+    ),
     "iid": (["devices"], ["points_per_device", "reuse", "size_spread"]),
     "dirichlet": (["devices", "alpha"], ["points_per_device", "reuse", "size_spread"]),
     "natural": ([], ["devices", "points_per_device"]),
@@ -36,13 +39,16 @@ class Partition(Schema):
     classes_per_device: Count | tuple[Count, Count] | None = Field(
         None, description="For `classes`: one number, or an inclusive range to draw from."
     )
+    class_share: float | None = Field(
+        None, gt=0, le=1, description="Instead of `classes_per_device`: this share of all classes."
+    )
     points_per_class: Count | None = Field(
         None, description="For `classes`: a device's points of each class; without reuse, at most."
     )
     points_per_device: Count | None = Field(
         None,
-        description="For the other schemes: a device's points; without reuse, at most. By default "
-        "all records are dealt out.",
+        description="A device's points; without reuse, at most. By default all records are dealt "
+        "out. For `classes` it is a limit, met by taking fewer of each class.",
     )
     alpha: float | None = Field(None, gt=0, description="For `dirichlet`: smaller is more skewed.")
     size_spread: float = Field(
@@ -68,13 +74,16 @@ class Partition(Schema):
         used = set(self.model_dump(exclude_defaults=True)) - {"scheme", "jitter"}
         if unused := sorted(used - {*required, *optional}):
             raise ValueError(f"the scheme {self.scheme!r} has no use for {', '.join(unused)}")
-        if self.class_range[0] > self.class_range[1]:
+        if self.scheme == "classes" and bool(self.classes_per_device) == bool(self.class_share):
+            raise ValueError("the scheme 'classes' needs classes_per_device or else class_share")
+        fewest, most = self.class_range(1)
+        if fewest > most:
             raise ValueError("classes_per_device must be [fewest, most]")
         return self
 
-    @property
-    def class_range(self) -> tuple[int, int]:
-        given = self.classes_per_device or 1
+    def class_range(self, n_classes: int) -> tuple[int, int]:
+        """The fewest and the most classes that a device can draw."""
+        given = self.classes_per_device or max(1, round((self.class_share or 1) * n_classes))
         return (given, given) if isinstance(given, int) else given
 
 
@@ -128,10 +137,10 @@ def _demands(
 ) -> list[tuple[Array, Array]]:
     """Each device's classes, and how many points it wants of each."""
     assert partition.devices is not None
-    fewest, most = partition.class_range
+    fewest, most = partition.class_range(len(shares))
     if most > len(shares):
         raise InputError(
-            f"partition.classes_per_device asks for {most} classes, but the data has {len(shares)}"
+            f"classes_per_device asks for {most} classes, but the data has {len(shares)}; lower it"
         )
     demands = []
     for device in range(partition.devices):
@@ -139,7 +148,10 @@ def _demands(
         factor = _size_factor(partition, seed, device)
         if partition.points_per_class is not None:
             classes = rng.choice(len(shares), rng.integers(fewest, most + 1), replace=False)
-            counts = np.full(len(classes), max(1, round(partition.points_per_class * factor)))
+            each = round(partition.points_per_class * factor)
+            if partition.points_per_device:
+                each = min(each, partition.points_per_device // len(classes))
+            counts = np.full(len(classes), max(1, each))
         else:
             size = partition.points_per_device or (records or 0) / partition.devices
             own = (

@@ -39,7 +39,7 @@ class FederatedEstimator(MethodEstimator):
         round_.notes.warn()
         self.labels_ = laid_out_like(X, [labels for labels, _ in results])
         self.confidence_ = laid_out_like(X, [confidence for _, confidence in results])
-        self.n_clusters_ = int(server["labels"].max()) + 1
+        self.n_clusters_ = round_.cluster_count(server)
         self.n_features_in_ = round_.width
         bits = round_.settings.quantize_bits
         self.uplink_bits_ = sum(uplink_bits(upload, bits) for upload in uploads.values())

@@ -22,7 +22,7 @@ def cluster_by_graph(
     if distinct < n_clusters:
         raise InputError(
             f"the {points.shape[0]} sample(s) with {points.shape[1]} feature(s) have {distinct} "
-            f"distinct direction(s), fewer than n_clusters={n_clusters}; lower n_clusters or add data"
+            f"distinct direction(s), fewer than n_clusters={n_clusters}; lower it or add data"
         )
     graph = build_graph(directions.points)
     labels = spectral_clustering(graph, n_clusters, directions.points, rng)

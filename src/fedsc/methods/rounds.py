@@ -65,6 +65,11 @@ class Round:
             )
         return dict(zip(names, replies, strict=True)), state
 
+    def cluster_count(self, state: ServerState) -> int:
+        """L, as given or as the server estimated it."""
+        given = self.settings.n_clusters
+        return given if isinstance(given, int) else int(state["labels"].max()) + 1
+
     def relabel(
         self, name: str, points: Any, state: LocalState, reply: Reply
     ) -> tuple[Array, Array]:

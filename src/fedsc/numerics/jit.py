@@ -1,6 +1,7 @@
 """Numba's one home."""
 
 import threading
+import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -34,7 +35,11 @@ class _Kernel:
 def _bind_module(namespace: dict[str, Any]) -> None:
     """Swap a module's kernels for Numba's dispatchers, which compiled code can call."""
     import numba
+    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
+    # Nodes with different CPUs get different cache files: Numba's index of the entries within one
+    # file is not safe against writers that race.
+    cpu = zlib.crc32(f"{get_host_cpu_name()} {get_host_cpu_features().flatten()}".encode())
     options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     kernels = {
         name: value
@@ -42,6 +47,7 @@ def _bind_module(namespace: dict[str, Any]) -> None:
         if isinstance(value, _Kernel) and value.function.__globals__ is namespace
     }
     for name, value in kernels.items():
+        value.function.__qualname__ = f"{name}_{cpu:08x}"
         try:
             namespace[name] = numba.njit(value.function, cache=True, **options)
         except RuntimeError:  # neither the install nor the user's cache folder is writable

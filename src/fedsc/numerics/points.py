@@ -90,7 +90,7 @@ def unit_rows(points: Points) -> Points:
     scaled = points.astype(np.float64)
     with np.errstate(over="ignore"):
         squares = squared_lengths(scaled)
-    if squares.size and not 1e-200 < squares.min() <= squares.max() < 1e200:
+    if scaled.size and not 1e-200 < squares.min() <= squares.max() < 1e200:
         # The squares may have overflowed or vanished.
         _divide_rows(scaled, dense(abs(scaled).max(axis=1)))
         squares = squared_lengths(scaled)
@@ -141,6 +141,8 @@ def distinct_directions(points: Points) -> Directions:
 def first_copies(unit: Points) -> Array:
     """For each unit-length row, the first row that equals it up to sign."""
     first = np.arange(unit.shape[0])
+    if len(first) < 2:
+        return first
     # Copies have the same shadow on any line, so only rows with close shadows are compared.
     shadows = np.abs(unit @ _probes(unit.shape[1]))
     order = np.argsort(shadows[:, 0], kind="stable")

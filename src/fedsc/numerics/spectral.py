@@ -59,7 +59,7 @@ def smallest_eigenvalues(components: list[Component], count: int) -> Array:
 
 
 def eigengap_count(components: list[Component], most: int) -> int:
-    """The number of clusters, up to `most`, by the largest eigengap. Needs `most` + 1 eigenpairs."""
+    """Eq. 3: the cluster count, up to `most`, by the largest gap among `most` + 1 eigenvalues."""
     if len(components) >= most:
         return most
     gaps = np.diff(smallest_eigenvalues(components, most + 1))
