@@ -149,6 +149,12 @@ def test_the_exact_solver_holds_sep_wherever_equation_6_does():
     assert outcomes == {(True, True), (False, True), (False, False)}
 
 
+@pytest.mark.parametrize(("noise", "share"), [(0, 1), (0.1, 0)])
+def test_equation_6_is_met_only_by_clean_data(noise, share):
+    devices = zip(*subspace_devices(0, devices=2, dimension=2, noise=noise), strict=True)
+    assert diagnose(devices, ["inradius"], 2)["sep_condition_share"] == share
+
+
 @pytest.mark.parametrize("dimension", [8, None])
 def test_inradius_refuses_large_dimensions(dimension):
     devices = zip(*subspace_devices(0, dimension=8), strict=True)

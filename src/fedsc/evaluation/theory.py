@@ -145,11 +145,13 @@ def _local_condition(
     radii, holds = [], []
     for unit, labels, label in local_classes:
         own, basis = unit[labels == label], bases[label]
+        coordinates, others = own @ basis.T, unit[labels != label]
         # Fewer points have a smaller hull, so the condition is never met by sampling alone.
-        coordinates = rng.permutation(unit_rows(own @ basis.T))[:_HULL_POINTS]
-        radii.append(leave_one_out_inradius(coordinates))
-        others = unit[labels != label]
-        holds.append(radii[-1] > (incoherences(own, basis, others).max() if others.shape[0] else 0))
+        radii.append(leave_one_out_inradius(rng.permutation(unit_rows(coordinates))[:_HULL_POINTS]))
+        incoherence = incoherences(own, basis, others).max() if others.shape[0] else 0
+        # Eq. 6 promises nothing for points that lie off their subspace.
+        clean = squared_lengths(coordinates).min() > 1 - 1e-6
+        holds.append(clean and radii[-1] > incoherence)
     return {
         "inradius_min": min(radii),
         "inradius_mean": float(np.mean(radii)),

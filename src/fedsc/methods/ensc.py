@@ -33,7 +33,7 @@ def cluster(points: Points, settings: EnSCSettings, rng: np.random.Generator) ->
 
 
 def seconds(points: float, features: float) -> float:
-    return 5 * search_seconds(points, features)
+    return 6 * search_seconds(points, features)
 
 
 METHOD = CentralizedMethod(EnSCSettings, cluster, seconds)

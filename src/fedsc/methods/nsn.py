@@ -28,7 +28,7 @@ def cluster(points: Points, settings: NSNSettings, rng: np.random.Generator) -> 
 
 
 def seconds(points: float, features: float) -> float:
-    return 6 * search_seconds(points, features)
+    return 7 * search_seconds(points, features)
 
 
 METHOD = CentralizedMethod(NSNSettings, cluster, seconds)

@@ -21,7 +21,7 @@ def query_block(width: int) -> int:
 
 def search_seconds(points: float, features: float) -> float:
     """Rough CPU time of scoring every point against all others once."""
-    return 1e-3 + points * (2e-5 + 3e-8 * features) + points**2 * (1e-9 + 2e-11 * features)
+    return 1e-3 + points * (2e-5 + 3e-8 * features) + points**2 * (5e-10 + 2e-11 * features)
 
 
 def strongest(
