@@ -17,8 +17,8 @@ from fedsc.sites.outputs import check_outputs
 from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels
 from fedsc.sites.study import Study
 
-# Beyond this, only the server's step is repeated to judge stability.
-_MOST_RECORDS_TO_REPEAT = 20_000
+# If the sites' work is estimated at more, only the server's step is repeated to judge stability.
+_MOST_SECONDS_TO_REPEAT = 2
 
 
 def cluster(paths: Sequence[Path], out: Path, options: ReadOptions, **design: Any) -> None:
@@ -44,7 +44,8 @@ def cluster(paths: Sequence[Path], out: Path, options: ReadOptions, **design: An
     if classes:
         print_scores(np.concatenate(classes), np.concatenate(list(labels.values())))
 
-    if sum(map(len, labels.values())) > _MOST_RECORDS_TO_REPEAT:
+    seconds = sum(round_.method.seconds(*table.points.shape) for table in tables.values())
+    if seconds > _MOST_SECONDS_TO_REPEAT:
         steadiness = server_stability(round_, uploads, state)
     else:
         steadiness = stability(

@@ -43,7 +43,8 @@ def _cells(content: bytes, options: ReadOptions) -> Cells:
     ):
         try:
             lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-            name = _delimiter(list(islice(lines, 50)), options)
+            name = _delimiter(list(islice(lines, 200)), options)
+            limits.check_text_size(cells=content.count(_DELIMITERS[name].encode()))
             lines.seek(0)
             cells = Cells.from_rows(_rows(lines, name))
         except UnicodeError:
@@ -61,11 +62,14 @@ def _delimiter(lines: list[str], options: ReadOptions) -> str:
         return options.delimiter
 
     def digits(name: str) -> int:
-        rows = (next(csv.reader([line[:5000]], delimiter=_DELIMITERS[name])) for line in lines)
-        return sum(len(cell) for row in rows for cell in row if spells_number(cell))
+        rows = (next(csv.reader([line[:1000]], delimiter=_DELIMITERS[name])) for line in lines)
+        return sum(len(cell) for row in rows if len(row) > 1 for cell in row if spells_number(cell))
 
     # Spaces also stand inside ids and titles, so they must win clearly.
-    return max(_DELIMITERS, key=lambda name: digits(name) / (3 if name == "space" else 1))
+    scores = {name: digits(name) / (3 if name == "space" else 1) for name in _DELIMITERS}
+    if not any(scores.values()):
+        scores = {name: "".join(lines).count(_DELIMITERS[name]) for name in list(scores)[:-1]}
+    return max(scores, key=scores.__getitem__)
 
 
 def _rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, list[str]]]:

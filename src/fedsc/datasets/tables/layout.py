@@ -12,27 +12,28 @@ from fedsc.datasets.tables.source import Source, features_are_rows
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
 
+_TOTALS = {"total", "total:", "totals", "grand total", "sum", "mean", "average"}
+
 
 def cells_source(cells: Cells, options: ReadOptions, features: Sequence[str] | None) -> Source:
     kinds = cells.kinds[cells.index]
     if not (kinds >= DECORATED).any():
-        raise InputError(
-            "holds no table of numbers; check that it is the right file, or give --delimiter"
-        )
+        return _names_only(cells, kinds, options)
     filled = np.flatnonzero(kinds.any(axis=1))
-    rows = _without_footnotes(cells, kinds, filled)
+    rows = _without_totals(cells, _without_footnotes(cells, kinds, filled), features)
     header, body = _header_and_body(cells, kinds, rows, options, features)
     if not len(body):
         raise InputError("has no records below its header; check the file, or --header")
     titles = np.count_nonzero(rows < (body[0] if header is None else header))
     skipped = {
         "title row": titles,
-        "footnote row": len(filled) - len(rows),
+        "closing row": len(filled) - len(rows),
         "blank row": filled[-1] + 1 - len(filled),
     }
     notes = [f"skipped {counted(int(count), what)}" for what, count in skipped.items() if count]
 
     top = np.zeros(kinds.shape[1], np.int32) if header is None else _aligned(cells, header, body)
+    _refuse_ragged_rows(cells, kinds, body)
     columns = np.flatnonzero(kinds[body].any(axis=0) | (cells.kinds[top] != BLANK))
     top, index, lines = top[columns], cells.index[np.ix_(body, columns)], cells.lines[body]
     names = cells.strings(top)
@@ -42,8 +43,6 @@ def cells_source(cells: Cells, options: ReadOptions, features: Sequence[str] | N
     if not features_are_rows([] if header is None else names, down, options, features):
         if header is None:
             names, notes = [f"column {column + 1}" for column in columns], [*notes, "no header"]
-        elif cells.lengths[header] >= np.median(cells.lengths[body]):
-            _refuse_long_rows(cells, kinds, body, cells.lengths[header])
         source = _source(cells, index, names, options, lines, columns + 1, False)
         source.named, source.notes = header is not None, notes
         return source
@@ -58,6 +57,19 @@ def cells_source(cells: Cells, options: ReadOptions, features: Sequence[str] | N
     source.named, source.notes = bool(down), [*notes, "features in rows"]
     if header is not None:
         source.ids = "the header", cells.strings(top[records])
+    return source
+
+
+def _names_only(cells: Cells, kinds: Array, options: ReadOptions) -> Source:
+    """A header alone, or one name on each line: no records, but enough to define a study."""
+    if np.count_nonzero(kinds.any(axis=0)) != 1 and np.count_nonzero(kinds.any(axis=1)) != 1:
+        raise InputError(
+            "holds no table of numbers; check that it is the right file, or give --delimiter"
+        )
+    names = cells.strings(cells.index[kinds != BLANK])
+    none = np.empty(0, int)
+    source = _source(cells, np.empty((0, len(names)), int), names, options, none, none, False)
+    source.numeric = np.ones(len(names), bool)
     return source
 
 
@@ -99,6 +111,17 @@ def _without_footnotes(cells: Cells, kinds: Array, rows: Array) -> Array:
         lone = np.count_nonzero(kinds[row]) == 1
         if first.startswith("#") or (lone and " " in first and row > rows[position - 1] + 1):
             return rows[:position]
+    return rows
+
+
+def _without_totals(cells: Cells, rows: Array, features: Sequence[str] | None) -> Array:
+    """Without last rows that begin with a word like `Total`, unless others share it."""
+    while len(rows) > 2:
+        column = np.argmax(cells.kinds[cells.index[rows[-1]]] != BLANK)
+        *above, last = cells.strings(cells.index[rows, column])
+        if loose(last) not in _TOTALS or last in above or count_matches([last], features):
+            break
+        rows = rows[:-1]
     return rows
 
 
@@ -169,16 +192,23 @@ def _numbers_are_names(
 def _aligned(cells: Cells, header: int, body: Array) -> Array:
     """The header's cells, moved right where R's write.table left out the one above the ids."""
     top, length = cells.index[header], cells.lengths[header]
-    one_short = len(top) == length + 1 and (cells.lengths[body] == length + 1).all()
-    return np.roll(top, 1) if one_short and cells.kinds[cells.index[body, -1]].any() else top
+    one_short = np.median(cells.lengths[body]) == length + 1
+    return np.roll(top, 1) if one_short and cells.kinds[cells.index[body, length]].any() else top
 
 
-def _refuse_long_rows(cells: Cells, kinds: Array, body: Array, length: int) -> None:
-    long = body[kinds[body, length:].any(axis=1)]
-    if len(long):
+def _refuse_ragged_rows(cells: Cells, kinds: Array, body: Array) -> None:
+    """A cell too many or too few shifts the rest into the wrong columns."""
+    lengths = cells.lengths[body]
+    usual = int(np.bincount(lengths).argmax())
+    # Rows may end early where the last columns are optional.
+    needed = np.flatnonzero(kinds[body[lengths == usual]].all(axis=0)).max(initial=-1) + 1
+    widest = max(usual, cells.lengths[: body[0]].max(initial=0))
+    ragged = body[(lengths < needed) | kinds[body, widest:].any(axis=1)]
+    if len(ragged):
+        line, length = cells.lines[ragged[0]], int(cells.lengths[ragged[0]])
         raise InputError(
-            f"row {cells.lines[long[0]]} has {cells.lengths[long[0]]} cells, but the header has "
-            f"{length}; put quotes around cells that contain the delimiter"
+            f"row {line} has {counted(length, 'cell')}, but most have {usual:,}; complete or "
+            "remove it, and put quotes around cells that contain the delimiter"
         )
 
 

@@ -80,6 +80,7 @@ class Roles:
     def feature_columns(self) -> tuple[Array, list[str]]:
         source, features = self.source, self.features
         self._warn_of_donors()
+        self._leave_out_unnamed()
         by_position = features is not None and not self._names_are_comparable(features)
         if features is None or by_position:
             self._leave_out_what_is_no_feature(len(features or ()))
@@ -158,23 +159,26 @@ class Roles:
         if exact:
             return exact[0]
         first = [0] if 0 in free else []
+        named.sort(key=lambda column: loose(free[column]) in ("index", "unnamed: 0"))
         for column in named + first:
             values = source.text(column)
-            spelled = any(re.match(r"0\d+$|.*[^\d\s.,eE+−'’-]", value) for value in values[:1000])
+            worded = 2 * sum(bool(re.search(r"[^\W\d_eE]", v)) for v in values) > len(values)
+            padded = any(re.fullmatch(r"0\d+", value) for value in values)
+            id_like = worded or padded or (column in named and self._is_whole(column))
             if not free[column] or (
-                len(set(values)) == len(values)
-                and (
-                    not source.numeric[column]
-                    or (column in named and (spelled or self._is_whole(column)))
-                    or sum(bool(re.match(r"0\d+$", value)) for value in values) > 1
-                )
+                len(set(values)) == len(values) and (id_like or not source.numeric[column])
             ):
                 return column
         return None
 
     def _is_whole(self, column: int) -> bool:
-        values = [value for value in self.source.text(column) if value]
-        return all(re.fullmatch(r"-?\d+([.,]0*)?", value) for value in values)
+        return self._whole_numbers(column) is not None
+
+    def _whole_numbers(self, column: int) -> list[int] | None:
+        """The column's numbers, if all of them are whole."""
+        cells = [cell for cell in self.source.text(column) if re.search(r"\d", cell)]
+        found = [re.fullmatch(r"(-?\d{1,30})([.,]0*)?", cell) for cell in cells]
+        return [int(match[1]) for match in found if match] if all(found) else None
 
     def _warn_of_donors(self) -> None:
         source = self.source
@@ -191,6 +195,19 @@ class Roles:
                     "donors, not records, towards min_cluster_size"
                 )
 
+    def _leave_out_unnamed(self) -> None:
+        """Numbers under no name suggest a shifted header, unless they number the rows."""
+        numeric = self.source.numeric
+        for column in [column for column, name in self.free.items() if not name]:
+            if numeric is not None and column and numeric[column]:
+                row = next(r for r, cell in enumerate(self.source.text(column)) if cell)
+                raise InputError(
+                    f"{self.source.place(row, column)} holds a number, but the column has no "
+                    f"name; name it, or give --ignore-columns {column + 1}"
+                )
+            del self.free[column]
+            self.notes.append("skipped an unnamed column")
+
     def _leave_out_what_is_no_feature(self, expected: int) -> None:
         numeric = self.source.numeric
         if numeric is not None:
@@ -198,12 +215,6 @@ class Roles:
             self._skip([column for column in unsure if not numeric[column]], "skipped non-numeric")
             for column in unsure:
                 name = self.free.get(column)
-                if name == "":
-                    row = next(r for r, cell in enumerate(self.source.text(column)) if cell)
-                    raise InputError(
-                        f"{self.source.place(row, column)} holds a number, but the column has no "
-                        f"name; name it, or give --ignore-columns {column + 1}"
-                    )
                 if (
                     name
                     and (named_like_id(name) or named_like_label(name))
@@ -226,9 +237,9 @@ class Roles:
         sample = inner[:: len(inner) // 20 + 1]
         stems = {re.sub(r"\d+", "", self.free[column]) for column in inner}
         for column in (columns[0], columns[-1]):
-            if column in self.kept or self.source.records < 8 or not self._is_whole(column):
+            values = self._whole_numbers(column)
+            if column in self.kept or values is None or len(values) < 8:
                 continue
-            values = [int(re.split("[.,]", cell)[0]) for cell in self.source.text(column) if cell]
             name, distinct = self.free[column], len(set(values))
             counts_up = distinct == self.source.records and (
                 values == sorted(values) or max(values) - min(values) < 2 * distinct
@@ -238,7 +249,7 @@ class Roles:
             like_codes = 1 < distinct <= len(values) / 3 or (
                 distinct == len(values) and len(str(min(values))) == len(str(max(values)))
             )
-            if counts_up or odd_name or (alone_whole and like_codes):
+            if counts_up or (like_codes and (odd_name or alone_whole)):
                 raise InputError(
                     f"column {name!r} holds whole numbers that could be ids or labels; name it "
                     "with --id-column, --label-column or --ignore-columns, or with --keep-columns "

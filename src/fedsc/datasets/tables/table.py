@@ -46,9 +46,21 @@ def read_table(path: Path, options: ReadOptions, features: Sequence[str] | None 
     """A user's file or folder. With `features`, the points have just those, in that order."""
     path = Path(path)
     try:
-        return _assemble(path, _read_source(path, options, features), options, features)
+        source = _read_source(path, options, features)
+        if not source.records:
+            raise InputError("has no records; check that it is the right file")
+        return _assemble(path, source, options, features)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_feature_names(path: Path, options: ReadOptions) -> tuple[list[str], str]:
+    """The features and a summary line. A header alone, or a list of names, will also do."""
+    try:
+        table = _assemble(path, _read_source(path, options, None), options, None)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return table.features, table.summary
 
 
 def _read_source(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
@@ -84,8 +96,6 @@ def _read_source(path: Path, options: ReadOptions, features: Sequence[str] | Non
 def _assemble(
     path: Path, source: Source, options: ReadOptions, features: Sequence[str] | None
 ) -> Table:
-    if not source.records:
-        raise InputError("has no records; check that it is the right file")
     roles = Roles(source, options, features)
     donors = roles.column(options.donor_column, "--donor-column")
     labels = roles.column(options.label_column, "--label-column")

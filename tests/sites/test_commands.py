@@ -1,0 +1,151 @@
+"""The study file, the labels, the page, and where files may be written."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from fedsc.errors import InputError
+from fedsc.evaluation.scores import accuracy
+from fedsc.sites.findings import site_overlap, stability
+from fedsc.sites.study import Study
+
+INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
+COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"
+
+
+def test_the_fingerprint_follows_the_content_only(fedsc):
+    path = Path("study.yaml")
+    original, values = Study.read(path).fingerprint, yaml.safe_load(path.read_text())
+    assert "secret" not in path.read_text()
+    path.write_bytes(yaml.safe_dump(values).replace("\n", " # agreed\r\n").encode("utf-8-sig"))
+    assert Study.read(path).fingerprint == original
+    for change in ({"seed": 1}, {"preprocess": "log1p"}, {"features": values["features"][::-1]}):
+        assert Study.parse(values | change).fingerprint != original
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "upgrade fedsc"),
+        ({"sed": 1}, "did you mean 'seed'"),
+        ({"method": "ssc"}, "method"),
+        ({"features": ["a", "a"]}, "lists 'a' 2 times"),
+        ({"settings": {}}, "n_clusters"),
+        ({"settings": {"n_clusters": 3, "channel_noise": 1}}, "for simulations"),
+        ({"method": "k-fed", "settings": {"n_clusters": "auto"}}, "use fed-sc-plus"),
+    ],
+)
+def test_a_bad_study_file_is_named(fedsc, change, message):
+    path = Path("study.yaml")
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | change))
+    with pytest.raises(InputError, match=f"study.yaml: .*{message}"):
+        Study.read(path)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        "--preprocess library-log1p --seed 5 --set reply=labels",
+        "--method fed-sc --set local_clusters=3 --set subspace_dim=1",
+        "--method k-fed",
+    ],
+)
+def test_a_study_gives_the_labels_of_cluster(fedsc, design):
+    fedsc(f"{INIT} {design}")
+    for name in "abc":
+        fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
+    fedsc(COMBINE)
+    fedsc("site apply b server/b.reply.h5 --out b.labels.csv")
+    text = fedsc(f"cluster c.csv b.csv a.csv --clusters 3 --out all --label-column kind {design}")
+    assert Path("b.labels.csv").read_bytes() == Path("all/b.labels.csv").read_bytes()
+    found = pd.concat(pd.read_csv(f"all/{name}.labels.csv") for name in "abc")["cluster"]
+    assert f"ACC {accuracy(np.arange(270) % 90 // 30, found.to_numpy()):.1f}%" in text
+
+
+def test_every_record_gets_a_row_even_with_gaps_or_at_a_tiny_site(fedsc):
+    frame = pd.read_csv("a.csv")
+    frame.loc[3, "g5"], frame.loc[4, "id"] = None, "=cmd()"
+    frame.to_csv("a.csv", index=False)
+    pd.read_csv("c.csv")[::30].to_csv("c.csv", index=False)
+    for name in "ac":
+        prepare = f"site prepare {name}.csv --study study.yaml --name {name} --out {name}"
+        fedsc(f"{prepare} --missing unassigned")
+    fedsc(COMBINE)
+    assert "put ' before 1 id" in fedsc("site apply a server/a.reply.h5 --out a.labels.csv")
+    fedsc("site apply c server/c.reply.h5 --out c.labels.csv")
+    labels = pd.read_csv("a.labels.csv")
+    assert labels["id"].tolist() == frame["id"].replace("=cmd()", "'=cmd()").tolist()
+    assert labels.index[labels["cluster"] < 0].tolist() == [3]
+    assert pd.read_csv("c.labels.csv")["cluster"].tolist() == labels["cluster"][::30].tolist()
+
+
+def test_new_records_are_labelled_from_the_stored_reply(fedsc):
+    predict = "site predict a b.csv --out new.csv"
+    assert "run `fedsc site apply` first" in fedsc(predict, fails=True)
+    fedsc("site apply a server/a.reply.h5 --out old.csv")
+    Path("server/a.reply.h5").unlink()
+    fedsc(predict)
+    assert pd.read_csv("new.csv")["cluster"].equals(pd.read_csv("old.csv")["cluster"])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "study init --clusters 3 --features-from a.csv --out a.csv",
+        "study init --clusters 3 --features-from a.csv --out b.csv",
+        "site apply a server/a.reply.h5 --out a.csv",
+        "site apply a server/a.reply.h5 --out server/a.reply.h5",
+        "site apply a server/a.reply.h5 --out a/private/state.h5",
+        "site apply a server/a.reply.h5 --out server",
+        "site prepare a.csv --study study.yaml --name ../a --out a",
+        "cluster a.csv a.labels.csv --clusters 3 --out .",
+        "study example --out .",
+    ],
+)
+def test_nothing_else_is_overwritten(fedsc, command):
+    Path("a.labels.csv").write_text("id,cluster,confidence\n1,2,3\n")
+    Path("west.csv").write_text("mine")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    fedsc(command, fails=True)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_the_page_describes_the_clusters(fedsc):
+    page = Path("server/report.html").read_text("utf-8")
+    shown = {frozenset(cell.split(", ")[:4]) for cell in re.findall(r'"prose">(.*?)<', page)}
+    assert shown == {frozenset(f"g{first + gene}" for gene in range(4)) for first in (0, 4, 8)}
+    assert sum(map(int, re.findall(r"<strong>(\d+)</strong>", page))) == 270
+    assert page.count("<img") == 3
+    assert "follow the sites" not in page
+    assert "secret" not in page
+
+
+def test_the_server_can_estimate_the_number_without_new_uploads(fedsc):
+    assert "3 clusters (estimated)" in fedsc(f"{COMBINE} --clusters auto")
+    fedsc("site apply a server/a.reply.h5 --out labels.csv")
+
+
+def test_clusters_that_follow_the_sites_are_pointed_out(fedsc):
+    for kind, name in enumerate("abc"):
+        frame = pd.read_csv(f"{name}.csv").rename(columns={"g0": "<b>"})
+        frame[frame["kind"] == f"kind {kind}"].to_csv(f"{name}.csv", index=False)
+    assert "follow the sites" in fedsc("cluster a.csv b.csv c.csv --clusters 3 --out all")
+    page = Path("all/report.html").read_text("utf-8")
+    assert "follow the sites" in page
+    assert "&lt;b&gt;" in page
+
+
+def test_site_overlap():
+    assert site_overlap(np.array([[10, 30], [20, 60]])) == pytest.approx(0)
+    assert site_overlap(np.array([[10, 0], [5, 0], [0, 60]])) == pytest.approx(1)
+    assert site_overlap(np.array([[10], [5]])) == 0
+
+
+def test_stability_singles_out_the_cluster_that_splits():
+    labels = np.array([0, 0, 1, 1, 1, 1])
+    found = stability(labels, lambda seed: np.array([2, 2, 0, 0, 1, 1]), 0, whole_round=True)
+    assert found.by_cluster == {0: 100, 1: 50}

@@ -1,0 +1,106 @@
+"""Uploads and replies are untrusted."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedsc.sites import messages
+
+COMBINE = "server combine a/upload.h5 b/upload.h5 {} --study study.yaml --out again"
+APPLY = "site apply a {} --out labels.csv"
+
+
+def altered(original, attributes=None, **arrays):
+    """A copy, bad.h5, in which each named array is replaced by a function of it and the file."""
+    shutil.copy(original, "bad.h5")
+    with h5py.File("bad.h5", "r+") as file:
+        file.attrs.update(attributes or {})
+        for name, change in arrays.items():
+            value = change(file[name][()] if name in file else None)
+            file.pop(name, None)
+            if value is not None:
+                file[name] = value
+    return "bad.h5"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"attributes": {"study": "0" * 64}}, "another study"),
+        ({"attributes": {"format_version": 2}}, "upgrade fedsc"),
+        ({"attributes": {"site": "A"}}, "appears twice"),
+        ({"attributes": {"site": "../escape"}}, "cannot be a site's name"),
+        ({"attributes": {"site": [1, 2]}}, "cannot be a site's name"),
+        ({"attributes": {"study": [1, 2]}}, "damaged"),
+        ({"vectors": lambda old: old[:, :5]}, "rows of 12 features"),
+        ({"vectors": lambda old: old.ravel()}, "rows of 12 features"),
+        ({"vectors": lambda old: None}, "no vectors"),
+        ({"vectors": lambda old: old * np.nan}, "non-finite"),
+        ({"vectors": lambda old: h5py.ExternalLink("b/upload.h5", "vectors")}, "link"),
+        ({"sizes": lambda old: old * 0 + 2}, "min_cluster_size"),
+        ({"ids": lambda old: ["a", "b"]}, "not one of our arrays"),
+    ],
+)
+def test_an_altered_upload_is_refused(fedsc, changes, message):
+    text = fedsc(COMBINE.format(altered("c/upload.h5", **changes)), fails=True)
+    assert "error: bad.h5: " in text
+    assert message in text
+    assert not Path("again").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("c/private/state.h5", "private file"),
+        ("server/c.reply.h5", "a reply, not an upload"),
+        ("b/upload.h5", "appears twice"),
+        ("c.csv", "not an HDF5 file"),
+        ("nowhere.h5", "no such file"),
+    ],
+)
+def test_a_wrong_file_is_refused(fedsc, path, message):
+    text = fedsc(COMBINE.format(path), fails=True)
+    assert f"error: {path}: " in text
+    assert message in text
+
+
+def test_truncated_and_oversized_uploads_are_refused(fedsc, monkeypatch):
+    content = Path("c/upload.h5").read_bytes()
+    Path("bad.h5").write_bytes(content[:-100])
+    assert "bad.h5: is truncated" in fedsc(COMBINE.format("bad.h5"), fails=True)
+    with h5py.File(altered("c/upload.h5", vectors=lambda old: None), "r+") as file:
+        file.create_dataset("vectors", (10**10, 12), "f4", chunks=(10, 12))
+    assert "bad.h5: is oversized" in fedsc(COMBINE.format("bad.h5"), fails=True)
+    Path("bad.h5").write_bytes(content + bytes(2_000_000))
+    assert "bad.h5: is oversized" in fedsc(COMBINE.format("bad.h5"), fails=True)
+    monkeypatch.setattr(messages, "MAX_BYTES", 1_000_000)
+    assert "bad.h5: is too large" in fedsc(COMBINE.format("bad.h5"), fails=True)
+
+
+def test_a_site_takes_only_its_own_reply(fedsc):
+    assert "meant for the site 'b'" in fedsc(APPLY.format("server/b.reply.h5"), fails=True)
+    assert "an upload, not a reply" in fedsc(APPLY.format("a/upload.h5"), fails=True)
+    for changes in (
+        {"labels": lambda old: old[1:]},
+        {"labels": lambda old: old + 10**9},
+        {"prototypes": lambda old: old[:, :3]},
+    ):
+        assert "bad.h5: " in fedsc(
+            APPLY.format(altered("server/a.reply.h5", **changes)), fails=True
+        )
+    pd.read_csv("a.csv")[1:].to_csv("a.csv", index=False)
+    fedsc("site prepare a.csv --study study.yaml --name a --out a")
+    assert "another upload" in fedsc(APPLY.format("server/a.reply.h5"), fails=True)
+    assert not Path("labels.csv").exists()
+
+
+def test_a_withdrawn_site_needs_only_a_new_combine(fedsc):
+    text = fedsc("server combine b/upload.h5 a/upload.h5 --study study.yaml --out server")
+    assert "c.reply.h5 from an earlier combination" in text
+    fedsc(APPLY.format("server/a.reply.h5"))
+    fedsc("cluster a.csv b.csv --clusters 3 --out both")
+    assert Path("labels.csv").read_bytes() == Path("both/a.labels.csv").read_bytes()
