@@ -19,6 +19,7 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e . \
 		|| $(BIN)/python -m pip install --quiet -r requirements.lock -e .
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m fedsc.numerics.warm_up
 	touch $@
 

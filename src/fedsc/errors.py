@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import SupportsInt
 
 
 class InputError(ValueError):
@@ -15,10 +16,10 @@ class FedSCWarning(UserWarning):
     """Something about the data that the user should know; the result is still usable."""
 
 
-def warn_count(count: int, what: str) -> None:
+def warn_count(count: SupportsInt, what: str) -> None:
     """Warn "<count> <what>" unless the count is zero. `Notes` adds such counts up."""
-    if count:
-        warnings.warn(f"{count} {what}", FedSCWarning, stacklevel=3)
+    if int(count):
+        warnings.warn(f"{int(count)} {what}", FedSCWarning, stacklevel=3)
 
 
 class Notes:

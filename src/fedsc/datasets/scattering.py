@@ -34,7 +34,7 @@ def _resized(pixels: Array) -> Array:
     from PIL import Image
 
     images = (Image.fromarray(image.astype(np.float32)) for image in pixels)
-    return np.stack([image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR) for image in images])
+    return np.array([image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR) for image in images])
 
 
 @cache

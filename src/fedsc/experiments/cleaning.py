@@ -11,7 +11,8 @@ from fedsc.experiments.status import outcomes
 
 def unreferenced(plan: Plan) -> list[Path]:
     """Steps that no trial of the plan uses, old plans, and what killed jobs left half-written."""
-    stale, partial = [], []
+    stale: list[Path] = []
+    partial: list[Path] = []
     for stage in OUTPUTS:
         for folder in sorted((RESULTS / stage).glob("*/")):
             if folder.name in plan.steps[stage]:

@@ -1,4 +1,4 @@
-"""Hashes of settings, input files and code: whatever a result depends on is in its folder's name."""
+"""Hashes of settings, input files and code: all that a result depends on is in its name."""
 
 import hashlib
 import json

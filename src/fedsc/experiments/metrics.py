@@ -30,7 +30,7 @@ SCORES = [
     "devices_per_class_min",
     "devices_per_class_mean",
 ]
-DIAGNOSTIC_PREFIXES = ("affinity", "incoherence", "active_incoherence", "inradius")
+DIAGNOSTIC_PREFIXES = ("affinity", "incoherence", "active_incoherence", "inradius", "sep_condition")
 
 
 def is_score(name: str) -> bool:

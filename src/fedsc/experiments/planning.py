@@ -238,7 +238,7 @@ class _Planner:
             memory_mb=device_mb + batch_mb,
             batches=batches,
         )
-        seconds = _within_limit(method.seconds(samples, size.features) / 3, trial)
+        seconds = _within_limit(method.seconds(samples, size.features), trial)
         central = self._step(
             "central",
             _trial_name(trial),

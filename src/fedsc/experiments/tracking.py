@@ -182,13 +182,13 @@ def _run_key(outcome: Outcome) -> str:
 
 
 def _create_store() -> None:
-    """Build the empty store under another name: one that was cut short would never open again."""
+    """Build the empty store in memory: one that was cut short on disk would never open again."""
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import StaticPool, create_engine
 
-    engine = create_engine("sqlite://", poolclass=StaticPool)
-    _initialize_tables(engine)
-    write_bytes(STORE, engine.raw_connection().driver_connection.serialize())
+    memory = sqlite3.connect(":memory:")
+    _initialize_tables(create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool))
+    write_bytes(STORE, memory.serialize())
 
 
 def _folder_id() -> str:

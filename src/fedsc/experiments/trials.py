@@ -4,7 +4,7 @@ import copy
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,7 +46,7 @@ class Trial:
     entry: MethodEntry
     settings: Settings
     told_max_classes: bool  # local_clusters is to be the most classes on any device
-    diagnostics: list[str]
+    diagnostics: Sequence[str]
     seed: int = 0
 
     def method_values(self) -> dict[str, Any]:
@@ -97,10 +97,20 @@ def expand(config: Config) -> tuple[dict[str, Experiment], list[Trial]]:
                 continue
             seen.add(point)
             trials += [replace(trial, seed=seed) for seed in experiment.seeds]
+        if not problems:
+            problems |= dict.fromkeys(_unmatched_published(name, experiment, trials))
     if problems:
         more = [f"and {len(problems) - _MOST_PROBLEMS} more"] * (len(problems) > _MOST_PROBLEMS)
         raise InputError("\n".join([*list(problems)[:_MOST_PROBLEMS], *more]))
     return experiments, trials
+
+
+def _unmatched_published(name: str, experiment: Experiment, trials: list[Trial]) -> Iterator[str]:
+    own = [trial for trial in trials if trial.experiment == name]
+    for values in experiment.published:
+        place = {key: values[key] for key in axis_names(experiment) if key in values}
+        if not any(t.name == values["method"] and t.axes | place == t.axes for t in own):
+            yield f"experiments.{name}.published: no trial of {values['method']} has {place}"
 
 
 def axis_names(experiment: Experiment) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fedsc.errors import InputError
 from fedsc.methods.pieces import inherit_labels
+from fedsc.numerics.neighbours import search_seconds
 from fedsc.numerics.points import Array, Graph, Points
 from fedsc.protocol.messages import LocalState, Reply, ServerState, Upload
 from fedsc.schema import Count, Schema
@@ -45,7 +46,7 @@ class FederatedSettings(Settings):
 
 def lasso_seconds(points: float, features: float) -> float:
     """Rough CPU time of SSC on this many points. It sizes batches and asks for run time."""
-    return 1e-3 + 2e-5 * points + points**2 * (3e-8 + 8e-11 * features)
+    return 1e-3 + 2e-5 * points + 4 * search_seconds(points, features)
 
 
 @dataclass(frozen=True)

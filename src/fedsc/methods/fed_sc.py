@@ -64,7 +64,7 @@ class FedSCSettings(SSCSettings, FederatedSettings):
 def summarize(
     points: Points, groups: Array | None, settings: FedSCSettings, rng: np.random.Generator
 ) -> tuple[LocalState, Upload]:
-    directions = distinct_directions(points)
+    directions = distinct_directions(points, settings.precision)
     unit = directions.points
     gram = gram_matrix(unit) if unit.shape[0] <= GRAM_LIMIT else None
     graph = settings.graph(unit, gram)
@@ -79,7 +79,7 @@ def summarize(
     samples = np.empty((pieces.max(initial=-1) + 1, points.shape[1]), np.float32)
     for piece in range(len(samples)):
         members = np.flatnonzero(pieces == piece)
-        block = None if gram is None else gram[members][:, members]
+        block = None if gram is None else gram.take(members, 0).take(members, 1)
         if settings.subspace_dim == "auto":
             basis = estimated_basis(unit[members], settings.max_subspace_dim, block)
         else:
@@ -137,9 +137,8 @@ def combine(
     senders = sum(len(upload["vectors"]) > 0 for upload in uploads)
     neighbours = settings.n_neighbors or max(3, math.ceil(senders / n_clusters))
     thresholding = partial(tsc_graph, neighbours=neighbours)
-    found = cluster_by_graph(
-        samples, n_clusters, settings.graph if settings.central == "ssc" else thresholding, rng
-    )
+    build_graph = settings.graph if settings.central == "ssc" else thresholding
+    found = cluster_by_graph(samples, n_clusters, build_graph, rng, settings.precision)
     state = ServerState(labels=found.labels, nodes=found.nodes, **graph_arrays(found.graph))
     return label_replies(found.labels, uploads), state
 

@@ -15,9 +15,10 @@ def cluster_by_graph(
     n_clusters: int,
     build_graph: Callable[[Points], Graph],
     rng: np.random.Generator,
+    precision: type = np.float64,
 ) -> Clustering:
     """`build_graph` gets the distinct, non-zero points at unit length."""
-    directions = distinct_directions(points)
+    directions = distinct_directions(points, precision)
     distinct = directions.points.shape[0]
     if distinct < n_clusters:
         raise InputError(

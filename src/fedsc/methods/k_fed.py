@@ -105,7 +105,7 @@ def _local_kmeans(points: Points, count: int, rng: np.random.Generator) -> Array
     projected = points @ principal_axes(points, count)[1].T
     if not projected.shape[1]:  # every point is zero
         return np.zeros(points.shape[0], np.int64)
-    seeds = np.unique(seed_rows(projected, count, rng))
+    seeds = np.unique(seed_rows(projected, count, rng, 1))
     distances = _distances(projected, projected[seeds])
     nearest = distances.argmin(axis=1)
     clear = _margins(distances, nearest) >= 0.75  # three times closer than to any other seed

@@ -1,5 +1,7 @@
 """Pieces: the local clusters that a device describes to the server."""
 
+from typing import SupportsInt
+
 import numpy as np
 
 from fedsc.errors import InputError, warn_count
@@ -54,7 +56,7 @@ def merge_small_pieces(
     return pieces
 
 
-def warn_unlabelled(count: int) -> None:
+def warn_unlabelled(count: SupportsInt) -> None:
     warn_count(count, "point(s) get the label -1: their device has fewer than min_cluster_size")
 
 

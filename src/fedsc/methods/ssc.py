@@ -32,13 +32,21 @@ class SSCSettings(Settings):
             require_spams()
         return solver
 
+    @property
+    def precision(self) -> type:
+        """Of the points and their products. float32 is twice as fast, and ample beside a usual λ."""
+        ample = self.form == "lasso" and self.gamma <= 200 and self.solver == "homotopy"
+        return np.float32 if ample else np.float64
+
     def graph(self, points: Points, gram: Array | None = None) -> Graph:
         gamma = math.inf if self.form == "exact" else self.gamma
         return ssc_graph(points, gamma, self.solver, gram)
 
 
 def cluster(points: Points, settings: SSCSettings, rng: np.random.Generator) -> Clustering:
-    return cluster_by_graph(points, settings.required_clusters(), settings.graph, rng)
+    return cluster_by_graph(
+        points, settings.required_clusters(), settings.graph, rng, settings.precision
+    )
 
 
 METHOD = CentralizedMethod(SSCSettings, cluster)

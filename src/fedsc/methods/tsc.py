@@ -8,6 +8,7 @@ from pydantic import Field
 from fedsc.methods.base import CentralizedMethod, Clustering, Settings
 from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.numerics.graphs import tsc_graph
+from fedsc.numerics.neighbours import search_seconds
 from fedsc.numerics.points import Graph, Points
 from fedsc.schema import Count
 
@@ -28,4 +29,4 @@ def cluster(points: Points, settings: TSCSettings, rng: np.random.Generator) -> 
     return cluster_by_graph(points, n_clusters, build_graph, rng)
 
 
-METHOD = CentralizedMethod(TSCSettings, cluster)
+METHOD = CentralizedMethod(TSCSettings, cluster, search_seconds)

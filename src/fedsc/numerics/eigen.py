@@ -1,9 +1,10 @@
 """The leading eigenpairs of symmetric matrices."""
 
-import numpy as np
-from scipy.linalg import cholesky, lapack, qr, solve_triangular
+import math
 
-from fedsc.numerics.jit import kernel
+import numpy as np
+from scipy.linalg import lapack, qr
+
 from fedsc.numerics.points import Array
 
 _MOST_DEGREE = 64  # of one Chebyshev filter
@@ -32,78 +33,35 @@ def sparse_eigenpairs(
     ARPACK misses. It stops once all residuals are below `tolerance`, or after a fixed number of
     filters: what is still mixed by then has eigenvalues too close to prefer one vector to another.
     """
+    from fedsc.numerics.chebyshev import LANES, apply_filter
+
     size = len(starts) - 1
-    width = min(size, 16 * -(-(count + max(6, count // 5)) // 16))  # whole SIMD registers
-    single = values.astype(np.float32)
+    width = LANES * -(-(count + max(6, count // 5)) // LANES)
+    matrix = (values.astype(np.float32), columns, starts)
     block = np.random.default_rng(0).random((size, width), np.float32) - np.float32(0.5)
-    cut = 0.5
+    cut = 0.0  # always below the wanted eigenvalues: a root of the filter would wipe one out
     for _ in range(_MOST_FILTERS):
-        block = _orthonormal(_filter(single, columns, starts, block, cut))
-        image = np.zeros_like(block)
-        _multiply_add(single, columns, starts, block, 1.0, 0.0, image)
-        ritz, rotation = np.linalg.eigh((block.T @ image).astype(np.float64))
-        ritz, rotation = ritz[::-1], rotation[:, ::-1].astype(np.float32)
+        # The top eigenvalue may grow 1e5-fold on those at the cut, which float32 can bear.
+        degree = min(int(12 / math.acosh((3 - cut) / (1 + cut))), _MOST_DEGREE)
+        block = _orthonormal(apply_filter(*matrix, block, cut, degree))
+        image = apply_filter(*matrix, block, 1.0, 1)  # a plain product
+        ritz, rotation, _ = lapack.ssyev(block.T @ image)
+        ritz, rotation = ritz[::-1], rotation[:, ::-1].copy()
         block = block @ rotation
-        residuals = image @ rotation[:, :count] - block[:, :count] * ritz[:count].astype("f4")
-        if np.einsum("ij,ij->j", residuals, residuals).max() < tolerance**2:
+        residuals = image @ rotation[:, :count] - block[:, :count] * ritz[:count]
+        # Where the whole block is crowded near 1, only a smaller residual tells its vectors apart.
+        allowed = max(tolerance * min(1, 10 * (1 - ritz[-1])), 2e-6)
+        if np.einsum("ij,ij->j", residuals, residuals).max() < allowed**2:
             break
-        cut = float(np.clip(ritz[-1], -0.5, 1 - 1e-4))
-    return ritz[:count], block[:, :count].astype(np.float64)
-
-
-def _filter(values: Array, columns: Array, starts: Array, block: Array, cut: float) -> Array:
-    """Damp the eigenvalues in [−1, cut] against those above."""
-    centre, radius = (cut - 1) / 2, (cut + 1) / 2
-    # The top eigenvalue may grow 1e5-fold, which float32 can bear.
-    degree = int(np.clip(12 / np.arccosh((1 - centre) / radius), 2, _MOST_DEGREE))
-    previous, current = block.copy(), np.zeros_like(block)
-    _multiply_add(values, columns, starts, previous, 1 / radius, -centre / radius, current)
-    for _ in range(degree - 1):
-        _multiply_add(values, columns, starts, current, 2 / radius, -2 * centre / radius, previous)
-        previous, current = current, previous
-    return current
+        cut = min(max(float(ritz[-1]), -0.5), 1 - 1e-4)
+    return ritz[:count].astype(np.float64), block[:, :count].astype(np.float64)
 
 
 def _orthonormal(block: Array) -> Array:
     double = block.astype(np.float64)
-    try:
-        upper = cholesky(double.T @ double, check_finite=False)
-        basis = double @ solve_triangular(upper, np.eye(len(upper)), check_finite=False)
-    except np.linalg.LinAlgError:
+    upper, singular = lapack.dpotrf(double.T @ double)
+    if singular or upper.diagonal().min() < 1e-6 * upper.diagonal().max():
         basis = qr(double, mode="economic", check_finite=False)[0]
+    else:
+        basis = double @ lapack.dtrtri(upper)[0]
     return np.ascontiguousarray(basis, np.float32)
-
-
-@kernel
-def _multiply_add(
-    values: Array,
-    columns: Array,
-    starts: Array,
-    block: Array,
-    scale: float,
-    shift: float,
-    out: Array,
-) -> None:
-    """out ← scale·A·block + shift·block − out: one step of Chebyshev's recurrence."""
-    width = block.shape[1]
-    total = np.empty(width, np.float32)
-    for row in range(len(block)):
-        for j in range(width):
-            total[j] = 0
-        k, stop = starts[row], starts[row + 1]
-        while k + 4 <= stop:
-            a, b, c, d = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
-            wa, wb, wc, wd = values[k], values[k + 1], values[k + 2], values[k + 3]
-            for j in range(width):
-                total[j] += (
-                    wa * block[a, j] + wb * block[b, j] + wc * block[c, j] + wd * block[d, j]
-                )
-            k += 4
-        for rest in range(k, stop):
-            a, wa = columns[rest], values[rest]
-            for j in range(width):
-                total[j] += wa * block[a, j]
-        for j in range(width):
-            out[row, j] = (
-                np.float32(scale) * total[j] + np.float32(shift) * block[row, j] - out[row, j]
-            )

@@ -10,12 +10,13 @@ block, updated whenever a point joins or drops.
 
 import numpy as np
 
-from fedsc.numerics.jit import kernel
+from fedsc.numerics.jit import inner_kernel, kernel
 from fedsc.numerics.points import Array
 
 _DEPENDENT = 1e-11  # squared distance from the active span below which a point adds nothing
 _TIE = 1e-10  # a correlation must outrun λ by this much to join
 _PATH_END = 1e-9  # below this share of the first λ, the remaining events are rounding noise
+_EXACT_NOISE = 2e-6  # at the path's very end, coefficients that should vanish can be this large
 _INDEX_BITS = 0xFFFF  # G has fewer rows than this
 
 
@@ -30,7 +31,7 @@ def solve_lassos(
     """
     size = len(gram)
     factor = np.empty((size, size))
-    scratch = np.empty((8, size))
+    scratch = np.zeros((8, -(-size // 32) * 32))  # padded, so that loops have no scalar tail
     active = np.empty(size, np.int64)
     values = np.empty(16 * len(targets) + size)
     columns = np.empty(len(values), np.int32)
@@ -46,7 +47,7 @@ def solve_lassos(
             values = np.concatenate((values, values))
             columns = np.concatenate((columns, columns))
         for k in range(count):
-            if abs(scratch[0, k]) > _PATH_END:
+            if abs(scratch[0, k]) > (_PATH_END if share else _EXACT_NOISE):
                 values[filled] = scratch[0, k]
                 columns[filled] = active[k]
                 filled += 1
@@ -54,7 +55,7 @@ def solve_lassos(
     return values[: starts[-1]], columns[: starts[-1]], starts, unfinished
 
 
-@kernel
+@inner_kernel
 def _follow_path(
     gram: Array,
     target: int,
@@ -96,10 +97,11 @@ def _follow_path(
         _combine_rows(gram, active, direction, count, slopes)
 
         # A rate is 1 / (the step at which that correlation reaches ±level).
-        for j in range(size):
-            upper = (1 - _TIE - slopes[j]) / max(level - correlations[j], 1e-18)
-            lower = (1 - _TIE + slopes[j]) / max(level + correlations[j], 1e-18)
-            rates[j] = free[j] * max(upper, negative_side * lower)
+        for j in range(len(rates)):
+            rise, room_above = 1 - _TIE - slopes[j], max(level - correlations[j], 1e-18)
+            fall, room_below = 1 - _TIE + slopes[j], max(level + correlations[j], 1e-18)
+            faster = max(rise * room_below, negative_side * fall * room_above)
+            rates[j] = free[j] * faster / (room_above * room_below)
         joining = _largest(rate_bits)
         step = 1 / rates[joining] if rates[joining] > 0 else level
         dropping = -1
@@ -114,7 +116,7 @@ def _follow_path(
         if finished:
             return count, True
         level -= step
-        for j in range(size):
+        for j in range(len(rates)):
             correlations[j] -= step * slopes[j]
         if dropping >= 0:
             sign = signs[dropping]
@@ -135,7 +137,7 @@ def _follow_path(
     return count, False
 
 
-@kernel
+@inner_kernel
 def _largest(bits: Array) -> int:
     """Argmax of floats seen as integers. With the index in the low bits, the loop vectorises."""
     best = 0
@@ -144,22 +146,20 @@ def _largest(bits: Array) -> int:
     return best & _INDEX_BITS
 
 
-@kernel
+@inner_kernel
 def _combine_rows(gram: Array, rows: Array, weights: Array, count: int, out: Array) -> None:
     for j in range(len(out)):
         out[j] = 0.0
-    for k in range(0, count - 3, 4):
-        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        wa, wb, wc, wd = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-        for j in range(len(out)):
+    last = count - 1
+    for k in range(0, count, 4):  # four rows a pass; the last pass is filled up with weight 0
+        a, b, c, d = rows[k], rows[min(k + 1, last)], rows[min(k + 2, last)], rows[min(k + 3, last)]
+        wa, wb = weights[k], weights[k + 1] * (k + 1 < count)
+        wc, wd = weights[k + 2] * (k + 2 < count), weights[k + 3] * (k + 3 < count)
+        for j in range(len(gram)):
             out[j] += wa * gram[a, j] + wb * gram[b, j] + wc * gram[c, j] + wd * gram[d, j]
-    for k in range(count - count % 4, count):
-        a, wa = rows[k], weights[k]
-        for j in range(len(out)):
-            out[j] += wa * gram[a, j]
 
 
-@kernel
+@inner_kernel
 def _extend_factor(factor: Array, count: int, products: Array, active: Array, own: float) -> bool:
     """Add a row to the Cholesky factor, unless the new point lies in the active span."""
     for i in range(count):
@@ -174,7 +174,7 @@ def _extend_factor(factor: Array, count: int, products: Array, active: Array, ow
     return True
 
 
-@kernel
+@inner_kernel
 def _shrink_factor(factor: Array, count: int, gone: int) -> None:
     """Remove a row, and restore the triangle with Givens rotations."""
     for i in range(gone, count - 1):
@@ -189,7 +189,7 @@ def _shrink_factor(factor: Array, count: int, gone: int) -> None:
             factor[i, k + 1] = cosine * right - sine * left
 
 
-@kernel
+@inner_kernel
 def _substitute_forward(factor: Array, right: Array, out: Array, start: int, stop: int) -> None:
     for i in range(start, stop):
         total = right[i]
@@ -198,7 +198,7 @@ def _substitute_forward(factor: Array, right: Array, out: Array, start: int, sto
         out[i] = total / factor[i, i]
 
 
-@kernel
+@inner_kernel
 def _substitute_back(factor: Array, right: Array, out: Array, count: int) -> None:
     for i in range(count):
         out[i] = right[i]

@@ -20,9 +20,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Kernel(function))
 
 
+def inner_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so can skip counting references to its arrays."""
+    return cast(Function, _Kernel(function, _nrt=False))
+
+
 class _Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         self.function = function
+        self.options = {"nogil": True, "fastmath": True, "error_model": "numpy", **options}
         self.compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -40,7 +46,6 @@ def _bind_module(namespace: dict[str, Any]) -> None:
     # Nodes with different CPUs get different cache files: Numba's index of the entries within one
     # file is not safe against writers that race.
     cpu = zlib.crc32(f"{get_host_cpu_name()} {get_host_cpu_features().flatten()}".encode())
-    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     kernels = {
         name: value
         for name, value in namespace.items()
@@ -49,8 +54,8 @@ def _bind_module(namespace: dict[str, Any]) -> None:
     for name, value in kernels.items():
         value.function.__qualname__ = f"{name}_{cpu:08x}"
         try:
-            namespace[name] = numba.njit(value.function, cache=True, **options)
+            namespace[name] = numba.njit(value.function, cache=True, **value.options)
         except RuntimeError:  # neither the install nor the user's cache folder is writable
-            namespace[name] = numba.njit(value.function, **options)
+            namespace[name] = numba.njit(value.function, **value.options)
     for name, value in kernels.items():
         value.compiled = namespace[name]

@@ -1,5 +1,7 @@
 """k-means. scikit-learn's takes longer to set up than a device's clustering takes to run."""
 
+import math
+
 import numpy as np
 
 from fedsc.numerics.jit import kernel
@@ -13,13 +15,16 @@ def kmeans(
 ) -> tuple[Array, Array, float]:
     """The best `lloyd` result of several greedy k-means++ starts."""
     points = np.ascontiguousarray(points, np.float64)
-    runs = (lloyd(points, points[seed_rows(points, n_clusters, rng)]) for _ in range(starts))
+    runs = (lloyd(points, points[rows]) for rows in seed_rows(points, n_clusters, rng, starts))
     return min(runs, key=lambda run: run[2])
 
 
-def seed_rows(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++: of a few candidates drawn by squared distance, keep the most useful."""
-    draws = rng.random((count, 2 + int(np.log(count))))
+def seed_rows(points: Array, count: int, rng: np.random.Generator, starts: int) -> Array:
+    """Greedy k-means++: of a few candidates drawn by squared distance, keep the most useful.
+
+    Returns (starts, count) rows. The starts advance together, so that they share matrix products.
+    """
+    draws = rng.random((count, starts, 2 + int(math.log(count))))
     return _seed_rows(np.ascontiguousarray(points, np.float64), draws)
 
 
@@ -42,32 +47,36 @@ def _squared_lengths(points: Array) -> Array:
 @kernel
 def _seed_rows(points: Array, draws: Array) -> Array:
     size = len(points)
-    count, trials = draws.shape
+    count, starts, trials = draws.shape
     squares = _squared_lengths(points)
-    chosen = np.empty(count, np.int64)
-    closest = np.full(size, 4 * squares.max() + 1)  # equal, so that the first draw is uniform
-    rows = np.empty(trials, np.int64)
-    candidates = np.empty((trials, points.shape[1]))
+    chosen = np.empty((starts, count), np.int64)
+    # All equal at first, so that the first draw is uniform.
+    closest = np.full((starts, size), 4 * squares.max() + 1)
+    rows = np.empty(starts * trials, np.int64)
+    candidates = np.empty((len(rows), points.shape[1]))
+    products = np.empty((len(rows), size))
     for k in range(count):
-        cumulative = np.cumsum(closest)
-        for trial in range(trials):
-            place = draws[k, trial if k else 0] * cumulative[-1]
-            rows[trial] = min(np.searchsorted(cumulative, place), size - 1)
+        for start in range(starts):
+            cumulative = np.cumsum(closest[start])
+            for trial in range(trials):
+                place = draws[k, start, trial if k else 0] * cumulative[-1]
+                rows[start * trials + trial] = min(np.searchsorted(cumulative, place), size - 1)
+        for slot in range(len(rows)):
             for j in range(points.shape[1]):
-                candidates[trial, j] = points[rows[trial], j]
-        distances = candidates @ points.T
-        best, least = 0, 1e300
-        for trial in range(trials):
-            total, own = 0.0, squares[rows[trial]]
+                candidates[slot, j] = points[rows[slot], j]
+        np.dot(candidates, points.T, products)
+        for start in range(starts):
+            best, least = 0, 1e300
+            for slot in range(start * trials, (start + 1) * trials):
+                total, own = 0.0, squares[rows[slot]]
+                for i in range(size):
+                    total += min(closest[start, i], squares[i] + own - 2 * products[slot, i])
+                if total < least:
+                    best, least = slot, total
+            chosen[start, k], own = rows[best], squares[rows[best]]
             for i in range(size):
-                distance = min(closest[i], max(squares[i] + own - 2 * distances[trial, i], 0.0))
-                distances[trial, i] = distance
-                total += distance
-            if total < least:
-                best, least = trial, total
-        chosen[k] = rows[best]
-        for i in range(size):
-            closest[i] = distances[best, i]
+                distance = max(squares[i] + own - 2 * products[best, i], 0.0)
+                closest[start, i] = min(closest[start, i], distance)
     return chosen
 
 

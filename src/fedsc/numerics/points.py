@@ -85,25 +85,24 @@ def squared_lengths(points: Points) -> Array:
     return np.vecdot(points, points)
 
 
-def unit_rows(points: Points) -> Points:
-    """A float64 copy with rows of unit length. Zero rows stay zero."""
-    scaled = points.astype(np.float64)
-    with np.errstate(over="ignore"):
-        squares = squared_lengths(scaled)
-    if scaled.size and not 1e-200 < squares.min() <= squares.max() < 1e200:
-        # The squares may have overflowed or vanished.
-        _divide_rows(scaled, dense(abs(scaled).max(axis=1)))
-        squares = squared_lengths(scaled)
-    _divide_rows(scaled, np.sqrt(squares))
-    return scaled
-
-
-def _divide_rows(points: Points, divisors: Array) -> None:
-    factors = 1 / np.maximum(divisors, 1e-300)
+def unit_rows(points: Points, dtype: type = np.float64) -> Points:
+    """A copy with rows of unit length. Zero rows stay zero."""
     if sparse.issparse(points):
-        points.data *= np.repeat(factors, np.diff(points.indptr))
-    else:
-        points *= factors[:, None]
+        scaled = points.astype(np.float64)
+        counts = np.diff(scaled.indptr)
+        scaled.data /= np.repeat(np.maximum(dense(abs(scaled).max(axis=1)), 1e-300), counts)
+        scaled.data /= np.repeat(np.maximum(np.sqrt(squared_lengths(scaled)), 1e-300), counts)
+        return scaled.astype(dtype, copy=False)
+    with np.errstate(all="ignore"):
+        rounded = points.astype(dtype, copy=False)
+        squares = squared_lengths(rounded)
+        unit = rounded * (1 / np.sqrt(squares))[:, None]
+    extreme = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
+    if len(extreme):  # zero, or with squares that overflow or vanish
+        rows = points[extreme].astype(np.float64)
+        rows /= np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)[:, None]
+        unit[extreme] = rows / np.maximum(np.sqrt(squared_lengths(rows)), 1e-300)[:, None]
+    return unit
 
 
 @dataclass(frozen=True)
@@ -127,9 +126,9 @@ def look_up(values: Array, index: Array, missing: float = UNASSIGNED) -> Array:
     return np.append(values, np.array(missing).astype(values.dtype))[index]
 
 
-def distinct_directions(points: Points) -> Directions:
+def distinct_directions(points: Points, dtype: type = np.float64) -> Directions:
     """Scale to unit length, merge copies, and leave out zero rows with a warning."""
-    unit = unit_rows(points)
+    unit = unit_rows(points, dtype)
     nonzero = squared_lengths(unit) > 0
     warn_count(np.count_nonzero(~nonzero), "point(s) are all zero and get the label -1")
     first = first_copies(unit)
@@ -144,23 +143,26 @@ def first_copies(unit: Points) -> Array:
     if len(first) < 2:
         return first
     # Copies have the same shadow on any line, so only rows with close shadows are compared.
-    shadows = np.abs(unit @ _probes(unit.shape[1]))
-    order = np.argsort(shadows[:, 0], kind="stable")
-    close = np.diff(shadows[order, 0]) < _COPY_DISTANCE
+    shadows = np.abs(unit @ _probe(unit.shape[1], unit.dtype))
+    order = np.argsort(shadows, kind="stable")
+    close = np.diff(shadows[order]) < _COPY_DISTANCE
     if not close.any():
         return first
     edges = np.flatnonzero(np.diff(close, prepend=False, append=False))
     for start, stop in edges.reshape(-1, 2):
         run = np.sort(order[start : stop + 1])
+        checks = np.abs(unit[run] @ _probe(unit.shape[1], unit.dtype, 1))
         while len(run) > 1:
-            alike = run[np.abs(shadows[run, 1] - shadows[run[0], 1]) < _COPY_DISTANCE]
+            alike = run[np.abs(checks - checks[0]) < _COPY_DISTANCE]
             if len(alike) > 1:
-                cosines = unit[alike] @ dense(unit[run[:1]])[0]
+                rows = unit_rows(unit[alike])  # in float64, where a cosine resolves that distance
+                cosines = rows @ dense(rows[:1])[0]
                 first[alike[np.abs(cosines) > 1 - _COPY_DISTANCE**2 / 2]] = run[0]
-            run = run[1:][first[run[1:]] != run[0]]
+            left = first[run] != run[0]
+            run, checks = run[left], checks[left]
     return first
 
 
-@lru_cache(maxsize=4)
-def _probes(width: int) -> Array:
-    return unit_rows(np.random.default_rng(0).standard_normal((2, width))).T
+@lru_cache(maxsize=8)
+def _probe(width: int, dtype: type, seed: int = 0) -> Array:
+    return unit_rows(np.random.default_rng(seed).standard_normal((1, width)), dtype)[0]

@@ -13,11 +13,11 @@ from fedsc.numerics.eigen import dense_eigenpairs, sparse_eigenpairs
 from fedsc.numerics.graphs import csr_parts
 from fedsc.numerics.jit import kernel
 from fedsc.numerics.kmeans import kmeans, lloyd
-from fedsc.numerics.neighbours import QUERY_BLOCK, strongest
+from fedsc.numerics.neighbours import query_block, strongest
 from fedsc.numerics.points import UNASSIGNED, Array, Graph, Points, dense
 from fedsc.numerics.threads import map_blocks
 
-_DENSE_NODES = 200  # LAPACK is faster up to this many nodes, plus six for each eigenvector
+_DENSE_NODES = 50  # LAPACK is faster up to this many nodes, plus five for each eigenvector
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def spectrum(graph: Graph, count: int, tolerance: float = 1e-3) -> list[Componen
             components.append(Component(nodes, np.zeros(1), np.ones((len(nodes), 1))))
             continue
         block = _normalized_block(values, columns, starts, nodes)
-        if len(nodes) <= _DENSE_NODES + 6 * wanted:
+        if len(nodes) <= _DENSE_NODES + 5 * wanted:
             largest, vectors = dense_eigenpairs(_densify(*block), wanted)
         else:
             largest, vectors = sparse_eigenpairs(*block, wanted, tolerance)
@@ -113,12 +113,12 @@ def _cluster_rows(vectors: Array, rng: np.random.Generator) -> Array:
         return np.zeros(size, np.int64)
     rows = vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-300)[:, None]
     # Pivoted QR picks one row from each cluster where the clusters are clear, however many there
-    # are; random starts cover the case where they are not.
+    # are. Where they are not, random starts do better, and many clusters need more of them.
     pivots = lapack.dgeqp3(vectors.T)[1][:count] - 1
     labels, _, spread = lloyd(rows, rows[pivots])
     if spread < 1e-2 * size:
         return labels
-    other, _, other_spread = kmeans(rows, count, rng, starts=2)
+    other, _, other_spread = kmeans(rows, count, rng, starts=min(10, (count + 1) // 2))
     return other if other_spread < spread * (1 - 1e-9) else labels
 
 
@@ -129,7 +129,7 @@ def _adopt_strays(labels: Array, points: Points, groups: list[Array]) -> None:
     found = map_blocks(
         lambda rows: strongest(dense(points[rows]), candidates, 1, np.full(len(rows), -1)),
         strays,
-        QUERY_BLOCK,
+        query_block(points.shape[1]),
     )
     closeness = np.zeros(len(labels))
     closeness[strays] = np.concatenate([strengths[:, 0] for _, strengths in found])

@@ -1,7 +1,6 @@
 """Bases of the subspaces that points span, and samples from them."""
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.linalg import svds
 
 from fedsc.numerics.eigen import dense_eigenpairs
@@ -25,9 +24,9 @@ def principal_axes(points: Points, count: int, gram: Array | None = None) -> tup
         axes = vectors.T
     else:
         squares, vectors = dense_eigenpairs(gram_matrix(points) if gram is None else gram, count)
-        axes = (points.T @ vectors).T if sparse.issparse(points) else vectors.T @ points
-        axes /= np.sqrt(np.maximum(squares, 1e-300))[:, None]
-    rank = np.count_nonzero(squares > 1e-12 * squares[0])
+        weights = vectors / np.sqrt(np.maximum(squares, 1e-30))
+        axes = (points.T @ weights.astype(points.dtype)).T
+    rank = np.count_nonzero(squares > (1e-6 if points.dtype == np.float32 else 1e-12) * squares[0])
     return np.sqrt(squares[:rank]), axes[:rank]
 
 

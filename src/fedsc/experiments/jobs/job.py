@@ -42,7 +42,7 @@ class Job:
         return self.plan.parent(self.step, stage)
 
     def run(self, handler: Callable[[Self], None]) -> None:
-        """A method that runs out of time leaves markers for outputs, and so do the jobs after it."""
+        """A method that runs out of time leaves markers for outputs, as do the jobs after it."""
         try:
             if self.spec.get("time_limit") and self.inputs_timed_out():
                 raise TimedOutError

@@ -1,6 +1,7 @@
 """Score one trial against the true labels, and record what it cost."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from fedsc.protocol.seeds import stream
 from fedsc.storage.batches import read_batch
 from fedsc.storage.hdf5 import read_file
 
-Metrics = dict[str, float]
+Metrics = dict[str, Any]
 
 
 def score(job: Job) -> None:

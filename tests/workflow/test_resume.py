@@ -1,0 +1,188 @@
+"""Nothing is done twice, nothing stale survives, and no crash or failure spreads."""
+
+import json
+import os
+import resource
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from helpers import subspace_points
+from workflow.workspace import assert_same_labels, small_experiment
+
+
+def test_a_second_run_does_nothing_even_without_snakemakes_records(finished):
+    before = finished.outputs()
+    table = (finished.results / "metrics.tsv").stat().st_mtime_ns
+    shutil.rmtree(finished.folder / ".snakemake")
+    assert "Nothing to be done" in finished.run().stdout
+    dry = finished.run("--", "-n")
+    assert "Nothing to be done" in dry.stdout + dry.stderr
+    assert finished.outputs() == before
+    assert (finished.results / "metrics.tsv").stat().st_mtime_ns == table
+
+
+def test_only_what_is_new_runs_and_clean_removes_only_what_is_old(finished):
+    before, old = finished.outputs(), finished.rows()[0]
+    methods = {"renamed": {"method": "fed-sc", "local_clusters": 2}}
+    sweep = {"methods.renamed.central": ["ssc", "tsc"]}
+    finished.configure(small_experiment(methods=methods, sweep=sweep, seeds=[0, 1]))
+    assert "1 done, 3 pending" in finished.fedsc("status").stdout
+    finished.run()
+    new = {"shards": 1, "local": 1, "central": 3, "labels": 3, "scores": 3}
+    assert finished.jobs_since(before) == new
+    assert finished.rows()[0]["time_sequential"] == old["time_sequential"]
+
+    finished.configure(small_experiment())
+    everything = finished.outputs()
+    assert "Nothing was removed" in finished.fedsc("clean").stdout
+    assert finished.outputs() == everything
+    finished.fedsc("clean", "--yes")
+    assert finished.outputs() == before
+
+
+def test_results_outlive_their_shards(finished):
+    finished.fedsc("clean", "--shards", "--yes")
+    assert not finished.shards()
+    assert "Nothing to be done" in finished.run().stdout
+    before = finished.outputs()
+    experiment = small_experiment()
+    experiment["methods"] |= {"tsc": experiment["methods"]["ssc"] | {"central": "tsc"}}
+    experiment["methods"] |= {"k": {"method": "k-fed"}}
+    finished.configure(experiment)
+    finished.run()
+    new = {"shards": 1, "local": 1, "central": 2, "labels": 2, "scores": 2}
+    assert finished.jobs_since(before) == new
+
+
+def test_a_changed_input_file_is_never_stale(workspace):
+    points, truth = subspace_points(0, each=60)
+    path = workspace.folder / "d.npz"
+    workspace.configure(small_experiment(data={"source": "file", "path": "d.npz"}))
+    np.savez(path, X=points, labels=truth)
+    workspace.run()
+    assert workspace.rows()[0]["acc"] == "100.0"
+    stamp = path.stat()
+    np.savez(path, X=points[::-1], labels=truth)  # the same size, and next the same time
+    os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    shutil.rmtree(workspace.folder / ".snakemake")
+    workspace.run()
+    assert float(workspace.rows()[0]["acc"]) < 70
+    assert [run.data.metrics["acc"] for run in workspace.runs()] == [
+        float(workspace.rows()[0]["acc"])
+    ]
+    assert [run.data.metrics["acc"] for run in workspace.runs(deleted=True)] == [100]
+
+
+def test_one_failing_trial_does_not_stop_the_others(finished):
+    finished.configure(small_experiment(sweep={"methods.ssc.n_clusters": [99, 3]}))
+    done = finished.run(check=False)
+    assert done.returncode == 1
+    failed, good = finished.rows()
+    assert (failed["status"], failed["acc"], good["status"]) == ("failed", "", "done")
+    for shown in (done.stdout, finished.fedsc("status").stdout):
+        assert "failed: small: ssc n_clusters=99 seed=0" in shown
+        assert "fewer than n_clusters=99" in shown
+        log = shown.split("log:")[1].split()[0]
+        assert "n_clusters=99" in (finished.folder / log).read_text()
+    assert sorted(run.info.status for run in finished.runs()) == ["FAILED", "FINISHED"]
+
+
+def kill_once_there(workspace, pattern):
+    command = [sys.executable, "-m", "fedsc", "run", "c.yaml", "--cores", "1"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=workspace.folder, **quiet) as run:
+        while not list(workspace.folder.glob(pattern)):
+            assert run.poll() is None, f"the run ended before {pattern} appeared"
+            time.sleep(0.005)
+        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(family[1:], timeout=2)
+
+
+def test_a_run_that_is_killed_at_every_stage_finishes_and_repeats_nothing(finished, workspace):
+    workspace.configure(small_experiment(), devices_per_job=6)
+    last_outputs = ("manifest.h5", "uploads.h5", "replies.h5", "labels.h5", "scores.json")
+    kept = {}
+    for pattern in (
+        ".snakemake/locks/*",
+        "results/shards/*/devices/*.h5",
+        "results/local/*/*.uploads.h5",
+        "results/central/*/all.log",
+        "results/labels/*/labels.h5",
+        "results/metrics.tsv",
+        "results/mlflow.db",
+    ):
+        kill_once_there(workspace, pattern)
+        now = {
+            file: t for file, t in workspace.outputs().items() if file.name.endswith(last_outputs)
+        }
+        assert kept.items() <= now.items()
+        kept = now
+    assert "Cleared the lock" in workspace.run().stdout
+    assert kept.items() <= workspace.outputs().items()
+    assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
+    assert workspace.rows()[0]["acc"] == finished.rows()[0]["acc"]
+    assert [run.info.status for run in workspace.runs()] == ["FINISHED"]
+
+
+def test_only_the_lock_of_a_dead_local_run_is_cleared(finished):
+    locks, runs = (finished.folder / ".snakemake" / name for name in ("locks", "fedsc-runs"))
+    locks.mkdir(exist_ok=True)
+    (locks / "0.output.lock").write_text("results/x\n")
+    assert "no record of" in finished.run(check=False).stderr
+    dead = {"host": socket.gethostname(), "pid": os.getpid(), "born": 0, "cluster": False}
+    for change, reason in (
+        ({"host": "login2"}, "another host"),
+        ({"cluster": True}, "cluster run that died"),
+        ({"born": psutil.Process().create_time()}, f"still going (process {os.getpid()}"),
+    ):
+        (runs / "x.json").write_text(json.dumps(dead | change))
+        done = finished.run(check=False)
+        assert done.returncode == 1
+        assert reason in done.stderr
+        assert "fedsc run c.yaml -- --unlock" in done.stderr
+    assert finished.fedsc("clean", "--yes", check=False).returncode == 1
+    finished.run("--", "--unlock")
+    finished.run()
+
+
+@pytest.mark.parametrize("pattern", ["scores/*/scores.json", "labels/*/labels.h5"])
+def test_a_truncated_result_is_computed_again(finished, pattern):
+    row, path = finished.rows()[0], next(finished.results.glob(pattern))
+    os.truncate(path, path.stat().st_size // 2)
+    assert f"{path.name} is missing or not whole" in finished.run().stderr
+    assert finished.rows()[0]["acc"] == row["acc"]
+    assert len(finished.labels(row)) == 12
+
+
+def test_a_truncated_shard_is_named_with_the_fix(finished):
+    shard = next(finished.results.glob("shards/*/devices/3.h5"))
+    os.truncate(shard, 3000)
+    finished.configure(small_experiment(methods={"k": {"method": "k-fed"}}))
+    shown = finished.run(check=False).stdout
+    assert "devices/3.h5: is truncated; delete the folder" in shown
+    shutil.rmtree(finished.folder / shown.split("delete the folder ")[1].split()[0])
+    finished.run()
+
+
+def test_a_full_disk_fails_clearly_and_the_next_run_recovers(workspace):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 10**6, 2 * 10**6))
+
+    data = {"source": "synthetic", "subspaces": 4, "subspace_dim": 3, "ambient_dim": 10_000}
+    workspace.configure(small_experiment(data=data))
+    done = workspace.run(check=False, preexec_fn=limit_file_size)
+    assert done.returncode == 1
+    assert "0.h5: cannot be written" in done.stdout
+    assert not workspace.outputs()
+    workspace.run()
+    assert workspace.rows()[0]["acc"] == "100.0"
