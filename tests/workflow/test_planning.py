@@ -138,7 +138,8 @@ def test_an_edited_algorithm_renames_exactly_the_steps_that_use_it(tmp_path):
     config = {"experiments": {"e": small_experiment(methods=methods)}}
     script = (
         "from fedsc.experiments.planning import make_plan\n"
-        f"for stage, steps in make_plan({config}, '').steps.items(): print(*(f'{{stage}}/{{key}}' for key in steps))"
+        f"for stage, steps in make_plan({config}, '').steps.items():\n"
+        "    print(*(f'{stage}/{key}' for key in steps))"
     )
 
     def steps():

@@ -30,7 +30,14 @@ SCORES = [
     "devices_per_class_min",
     "devices_per_class_mean",
 ]
-DIAGNOSTIC_PREFIXES = ("affinity", "incoherence", "active_incoherence", "inradius", "sep_condition")
+DIAGNOSTIC_PREFIXES = (
+    "affinity",
+    "incoherence",
+    "active_incoherence",
+    "inradius",
+    "sep_condition",
+    "subspace_dim",
+)
 
 
 def is_score(name: str) -> bool:

@@ -18,6 +18,7 @@ from fedsc.errors import InputError
 from fedsc.experiments import status
 from fedsc.experiments.metrics import SCORES
 from fedsc.experiments.plan import RESULTS, TABLE, Plan
+from fedsc.experiments.process import run_and_exit
 from fedsc.experiments.score_files import DONE
 from fedsc.experiments.status import Outcome
 from fedsc.experiments.summary import as_experiments
@@ -84,4 +85,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

@@ -34,7 +34,7 @@ class SSCSettings(Settings):
 
     @property
     def precision(self) -> type:
-        """Of the points and their products. float32 is twice as fast, and ample beside a usual λ."""
+        """Of the points and their products: float32 is twice as fast, and ample for a usual λ."""
         ample = self.form == "lasso" and self.gamma <= 200 and self.solver == "homotopy"
         return np.float32 if ample else np.float64
 

@@ -1,13 +1,13 @@
 """`python -m fedsc.experiments.jobs STAGE KEY [BATCH]` runs one job of the current plan."""
 
 import argparse
-import os
 import sys
 import traceback
 from importlib import import_module
 
 from fedsc.errors import InputError
 from fedsc.experiments.plan import OUTPUTS, RESULTS, WHOLE, Plan, Step
+from fedsc.experiments.process import run_and_exit
 
 _HANDLERS = {
     "downloads": "records:download",
@@ -29,9 +29,6 @@ def main() -> int:
     parser.add_argument("batch", nargs="?", default=WHOLE)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    # Before NumPy loads. A job spends its threads on blocks of work, never within BLAS.
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
     try:
         plan = Plan.load()
         run(plan, plan.steps[arguments.stage][arguments.key], arguments.batch, arguments.threads)
@@ -66,4 +63,4 @@ def _cause(error: Exception) -> str:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)
