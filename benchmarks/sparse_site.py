@@ -69,7 +69,6 @@ def main() -> None:
         "site prepare": "cells.h5ad --study study.yaml --name a --out a --label-column type",
         "server combine": "a/upload.h5 --study study.yaml --out server",
         "site apply": "a server/a.reply.h5 --out labels.csv",
-        "cluster": f"cells.h5ad {design} --out all",
     }
     for cells in arguments.cells:
         with tempfile.TemporaryDirectory() as name:

@@ -1,6 +1,8 @@
 """Uploads and replies are untrusted."""
 
+import os
 import shutil
+import time
 from pathlib import Path
 
 import h5py
@@ -79,6 +81,13 @@ def test_truncated_and_oversized_uploads_are_refused(fedsc, monkeypatch):
     assert "bad.h5: is oversized" in fedsc(COMBINE.format("bad.h5"), fails=True)
     monkeypatch.setattr(messages, "MAX_BYTES", 1_000_000)
     assert "bad.h5: is too large" in fedsc(COMBINE.format("bad.h5"), fails=True)
+
+
+@pytest.mark.parametrize("fault", [lambda _: os._exit(139), lambda _: time.sleep(60)])
+def test_a_file_that_crashes_or_hangs_hdf5_is_named(fedsc, monkeypatch, fault):
+    monkeypatch.setattr(messages, "read_attributes", fault)
+    monkeypatch.setattr(messages, "_SECONDS_TO_OPEN", 0.2)
+    assert "a/upload.h5: is damaged" in fedsc(COMBINE.format(""), fails=True)
 
 
 def test_a_site_takes_only_its_own_reply(fedsc):

@@ -59,17 +59,20 @@ def audit(upload: Upload, points: Points, donors: Array | None, pieces: Array, f
 
 def _closeness(unit: Points, vectors: Array) -> float:
     """Correlation counts too, because a method may subtract each record's own mean."""
-    vectors = vectors.astype(np.float64)
-    plain, centred = unit_rows(vectors), unit_rows(vectors - vectors.mean(axis=1, keepdims=True))
-    probes = np.ascontiguousarray(np.vstack((plain, centred)).T)
+    vectors = unit_rows(vectors)
+    means = vectors.mean(axis=1)
+    centred = vectors - means[:, None]
+    lengths = np.maximum(np.linalg.norm(centred, axis=1), 1e-6)
+    probes = np.ascontiguousarray(centred.T, np.float32)
     closest = 0.0
     for start in range(0, unit.shape[0] if len(vectors) else 0, _BLOCK):
         block = unit[start : start + _BLOCK]
-        spreads = np.sqrt(np.maximum(1 - block.sum(axis=1) ** 2 / block.shape[1], 1e-12))
-        products = np.abs(block @ probes)
-        products[:, len(vectors) :] /= spreads[:, None]
-        closest = max(closest, float(products.max()))
-    return min(closest, 1.0)
+        sums, products = block.sum(axis=1), block.astype(np.float32) @ probes
+        spreads = np.sqrt(np.maximum(1 - sums**2 / block.shape[1], 1e-8))
+        cosines = products + np.outer(sums, means)
+        correlations = products / np.outer(spreads, lengths)
+        closest = max(closest, np.abs(cosines).max(), np.abs(correlations).max())
+    return min(float(closest), 1.0)
 
 
 def account(upload: Upload, found: Audit, site: str, study: str, size: int, digest: str) -> str:
