@@ -21,9 +21,9 @@ def test_every_kind_of_method_gives_the_estimators_labels(workspace):
     noisy = {"local_clusters": 2, "channel_noise": 1e-3, "quantize_bits": 6}
     methods = {
         "ssc": {"method": "fed-sc", **noisy},
-        "tsc": {"method": "fed-sc", "central": "tsc", "local_clusters": "max_classes"},
+        "tsc": {"method": "fed-sc", "central": "tsc", "local_clusters": 2},
         "plus": {"method": "fed-sc-plus"},
-        "<b>k$</b>": {"method": "k-fed"},
+        "<b>k$</b>": {"method": "k-fed", "local_clusters": "max_classes"},
         "pooled": {"method": "ssc"},
     }
     workspace.configure(small_experiment(methods=methods, seeds=[3], diagnostics=["affinity"]))

@@ -4,7 +4,6 @@ import argparse
 import os
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -197,28 +196,14 @@ def _clean(arguments: argparse.Namespace) -> None:
 
 
 def _ui(arguments: argparse.Namespace) -> None:
-    from fedsc.experiments import tracking
+    from fedsc.experiments.ui import serve
 
     _enter(arguments)
     if not STORE.exists():
         where = "the server in MLFLOW_TRACKING_URI" if "MLFLOW_TRACKING_URI" in os.environ else ""
         hint = f"runs are logged to {where}, so open that" if where else "`fedsc run` builds it"
         raise InputError(f"{Path(arguments.directory, STORE)} does not exist; {hint}")
-    port = _free_port([arguments.port] if arguments.port else list(range(5000, 5050)))
-    print(f"MLflow is starting at http://127.0.0.1:{port} (Ctrl-C stops it)", flush=True)
-    tracking.serve(port)
-
-
-def _free_port(ports: list[int]) -> int:
-    for port in ports:
-        with socket.socket() as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
-    raise InputError(f"port {ports[0]} is in use; choose another with --port")
+    serve(arguments.port)
 
 
 def _inspect(arguments: argparse.Namespace) -> None:

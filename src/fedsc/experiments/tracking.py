@@ -1,10 +1,9 @@
-"""MLflow's one home. The result files are the truth, and the store is brought in line with them."""
+"""Logging to MLflow. The result files are the truth, and the store is brought in line with them."""
 
 import logging
 import os
 import secrets
 import sqlite3
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,7 +12,6 @@ from typing import Any
 
 from fedsc import __version__
 from fedsc.atomic import write_bytes, write_text
-from fedsc.errors import InputError
 from fedsc.experiments.fingerprints import digest
 from fedsc.experiments.plan import BOOKKEEPING, RESULTS, STORE, Plan
 from fedsc.experiments.score_files import DONE, FAILED, PENDING, TIMED_OUT
@@ -45,21 +43,6 @@ def relocate_artifacts() -> None:
                 if marker in old and not old.startswith(f"{root}/"):
                     new = f"{root}/{old.rpartition(marker)[2]}"
                     database.execute(f"UPDATE {table} SET {column}=? WHERE {column}=?", (new, old))
-
-
-def serve(port: int) -> None:
-    """Become MLflow's UI for the embedded store, on loopback."""
-    try:
-        relocate_artifacts()
-    except sqlite3.Error as error:
-        raise InputError(f"{STORE}: {error}; delete it, and `fedsc run` rebuilds it") from None
-    # One worker and no job runner start four times faster, and are plenty for one reader.
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", store_uri()]
-    command += ["--default-artifact-root", ARTIFACTS.absolute().as_uri(), "--no-serve-artifacts"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--uvicorn-opts", "--log-level warning"]
-    settings = QUIET_ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    os.execve(sys.executable, command, os.environ | settings)
 
 
 class Tracker:

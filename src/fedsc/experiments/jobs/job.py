@@ -29,6 +29,7 @@ class Job:
     threads: int
     notes: Notes = field(default_factory=Notes)
     spent: float = 0.0  # CPU seconds in the method so far
+    timed_out: bool = False
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -43,11 +44,14 @@ class Job:
 
     def run(self, handler: Callable[[Self], None]) -> None:
         """A method that runs out of time leaves markers for outputs, as do the jobs after it."""
+        self.timed_out = bool(self.spec.get("time_limit")) and self.inputs_timed_out()
         try:
-            if self.spec.get("time_limit") and self.inputs_timed_out():
-                raise TimedOutError
-            handler(self)
-        except TimedOutError:
+            if not self.timed_out:
+                handler(self)
+        except BaseException:  # on its way through compiled code, the alarm may change its type
+            if not self.timed_out:
+                raise
+        if self.timed_out:
             for path in self.outputs:
                 write_file(path, TIMED_OUT, {})
         for line in self.notes.lines():
@@ -68,7 +72,7 @@ class Job:
         """Time a call into the method, in CPU seconds, and stop it at the limit."""
         limit = self.spec.get("time_limit")
         if limit:
-            signal.signal(signal.SIGPROF, _stop)
+            signal.signal(signal.SIGPROF, self._stop)
             signal.setitimer(signal.ITIMER_PROF, max(limit - self.spent, 1e-6))
         start = time.process_time()
         try:
@@ -77,6 +81,10 @@ class Job:
             if limit:
                 signal.setitimer(signal.ITIMER_PROF, 0)
             self.spent += time.process_time() - start
+
+    def _stop(self, *_: object) -> None:
+        self.timed_out = True
+        raise TimedOutError
 
     def footer(self) -> dict[str, Any]:
         """Attributes for the job's last file, which the score job gathers."""
@@ -89,10 +97,6 @@ class Job:
         for path, stamp in self.spec["stamps"].items():
             if not Path(path).exists() or digest(file_stamp(Path(path))) != stamp:
                 raise InputError(f"{path} changed after the run started; run again")
-
-
-def _stop(*_: object) -> None:
-    raise TimedOutError
 
 
 def peak_memory_mb() -> float:
