@@ -26,6 +26,8 @@ def test_a_second_run_does_nothing_even_without_snakemakes_records(finished):
     assert "Nothing to be done" in dry.stdout + dry.stderr
     assert finished.outputs() == before
     assert (finished.results / "metrics.tsv").stat().st_mtime_ns == table
+    forced = finished.run("--", "-n", "--forceall")
+    assert "cluster_locally" in forced.stdout + forced.stderr
 
 
 def test_only_what_is_new_runs_and_clean_removes_only_what_is_old(finished):

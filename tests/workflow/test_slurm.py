@@ -1,5 +1,6 @@
 """The workflow on a real one-node Slurm, in a private network namespace."""
 
+import json
 import os
 import re
 import shlex
@@ -34,7 +35,10 @@ def test_slurm_gives_the_same_labels_as_a_local_run(finished, workspace):
         "--seconds-between-status-checks",
         "2",
     ]
-    script = f"timeout -k 10 400 {shlex.join(run)} && scontrol show jobs --oneliner > jobs.txt"
+    script = (
+        "timeout 200 sh -c 'until cp .snakemake/fedsc-runs/*.json run.json; do sleep 1; done' & "
+        f"timeout -k 10 400 {shlex.join(run)} && scontrol show jobs --oneliner > jobs.txt"
+    )
     done = subprocess.run(
         [Path(__file__).with_name("with-slurm"), "sh", "-c", script],
         cwd=workspace.folder,
@@ -43,6 +47,7 @@ def test_slurm_gives_the_same_labels_as_a_local_run(finished, workspace):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
+    assert json.loads((workspace.folder / "run.json").read_text())["cluster"]
     jobs = (workspace.folder / "jobs.txt").read_text().splitlines()
     rules = sorted(re.search(r"rule_([a-z_]+?)(_wildcards|/)", job)[1] for job in jobs)
     assert rules == ["cluster_centrally", "cluster_locally", "cluster_locally", "partition"]

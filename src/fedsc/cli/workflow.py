@@ -11,12 +11,14 @@ from typing import Any
 
 from fedsc.errors import InputError
 from fedsc.experiments import bundle
-from fedsc.experiments.plan import OUTPUTS, RESULTS, STORE, Plan
+from fedsc.experiments.plan import OUTPUTS, RESULTS, Plan
 
 
 def add_commands(commands: Any) -> None:
     def add(name: str, handler: Any, text: str, **options: Any) -> argparse.ArgumentParser:
-        parser = commands.add_parser(name, help=text, description=text, **options)
+        parser = commands.add_parser(
+            name, help=text, description=text, allow_abbrev=False, **options
+        )
         parser.set_defaults(handler=handler)
         if name not in ("init", "inspect"):
             parser.add_argument(
@@ -198,12 +200,7 @@ def _clean(arguments: argparse.Namespace) -> None:
 def _ui(arguments: argparse.Namespace) -> None:
     from fedsc.experiments.ui import serve
 
-    _enter(arguments)
-    if not STORE.exists():
-        where = "the server in MLFLOW_TRACKING_URI" if "MLFLOW_TRACKING_URI" in os.environ else ""
-        hint = f"runs are logged to {where}, so open that" if where else "`fedsc run` builds it"
-        raise InputError(f"{Path(arguments.directory, STORE)} does not exist; {hint}")
-    serve(arguments.port)
+    serve(Path(arguments.directory), arguments.port)
 
 
 def _inspect(arguments: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from fedsc.atomic import write_text
@@ -20,16 +21,25 @@ class Wiring:
             self.plan = Plan.load() if PLAN_VARIABLE in os.environ else self._make_plan(config)
         except InputError as error:
             sys.exit(f"error: {error}")
-        # `--forceall` and the like must see the whole graph. Otherwise finished work is a leaf:
-        # that plans faster, and lets the inputs of finished work be deleted.
-        dag = workflow.dag_settings
-        self.whole_graph = bool(dag and (dag.forceall or dag.forcerun))
         if workflow.is_main_process:
-            from fedsc.experiments.locks import register_run
-
-            register_run(on_cluster=bool(workflow.executor_plugin and workflow.non_local_exec))
             for line in status.prepare_run(self.plan):
                 print(f"warning: {line}", file=sys.stderr)
+
+    @cached_property
+    def _whole_graph(self) -> bool:
+        """`--forceall` and the like must see it all. Otherwise finished work is a leaf.
+
+        It is first asked while the graph is built: after Snakemake has learnt its settings, and
+        before it takes the lock. So this is also the moment to say whose lock that will be.
+        """
+        if self.workflow.is_main_process:
+            from fedsc.experiments.locks import register_run
+
+            register_run(
+                on_cluster=bool(self.workflow.executor_plugin and self.workflow.non_local_exec)
+            )
+        settings = self.workflow.dag_settings
+        return bool(settings and (settings.forceall or settings.forcerun))
 
     def _make_plan(self, config: dict[str, Any]) -> Plan:
         from fedsc.experiments.planning import make_plan, plan_file, save_plan
@@ -68,14 +78,14 @@ class Wiring:
 
         def find(wildcards: Any) -> list[Any]:
             step = self._step(stage, wildcards)
-            done = step.is_done(wildcards.get("batch", WHOLE)) and not self.whole_graph
+            done = not self._whole_graph and step.is_done(wildcards.get("batch", WHOLE))
             return [] if done else [ancient(path) for path in step.inputs]
 
         return find
 
     def unfinished_scores(self, wildcards: Any) -> list[str]:
         steps = self.plan.steps["scores"].values()
-        return [str(step.outputs()[0]) for step in steps if self.whole_graph or not step.is_done()]
+        return [str(step.outputs()[0]) for step in steps if self._whole_graph or not step.is_done()]
 
     def threads(self, stage: str) -> Callable[[Any], int]:
         return lambda wildcards: self._step(stage, wildcards).threads

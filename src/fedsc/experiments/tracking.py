@@ -25,19 +25,19 @@ _RUN_STATUS = {DONE: "FINISHED", FAILED: "FAILED", TIMED_OUT: "KILLED"}
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or store_uri()
+    return os.environ.get("MLFLOW_TRACKING_URI") or store_uri(RESULTS)
 
 
-def store_uri() -> str:
+def store_uri(results: Path) -> str:
     from sqlalchemy import URL
 
-    return URL.create("sqlite", database=str(STORE.absolute())).render_as_string()
+    return URL.create("sqlite", database=str(results.absolute() / STORE.name)).render_as_string()
 
 
-def relocate_artifacts() -> None:
+def relocate_artifacts(results: Path) -> None:
     """MLflow stores absolute paths, so a results folder that was moved needs them rewritten."""
-    root, marker = ARTIFACTS.absolute().as_uri(), f"/{ARTIFACTS.name}/"
-    with closing(sqlite3.connect(STORE)) as database, database:
+    root, marker = (results.absolute() / ARTIFACTS.name).as_uri(), f"/{ARTIFACTS.name}/"
+    with closing(sqlite3.connect(results / STORE.name)) as database, database:
         for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
             for (old,) in database.execute(f"SELECT DISTINCT {column} FROM {table}").fetchall():
                 if marker in old and not old.startswith(f"{root}/"):
@@ -54,12 +54,12 @@ class Tracker:
         from mlflow import MlflowClient
 
         logging.getLogger("mlflow").setLevel(logging.WARNING)
-        self.is_local = uri == store_uri()
+        self.is_local = uri == store_uri(RESULTS)
         if self.is_local and not STORE.exists():
             _create_store()
         self.client = MlflowClient(uri)
         if self.is_local:
-            relocate_artifacts()
+            relocate_artifacts(RESULTS)
         self.owner = _folder_id()
 
     def log(self, plan: Plan, outcomes: list[Outcome], figures: dict[str, list[Path]]) -> None:

@@ -5,10 +5,11 @@ import socket
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 from typing import NoReturn
 
 from fedsc.errors import InputError
-from fedsc.experiments.plan import STORE
+from fedsc.experiments.plan import RESULTS, STORE
 from fedsc.experiments.tracking import ARTIFACTS, QUIET_ENVIRONMENT, relocate_artifacts, store_uri
 
 _HOST = "127.0.0.1"
@@ -16,33 +17,55 @@ _HOST = "127.0.0.1"
 _CHARTS = "runs?workflowType=machine_learning&compareRunsMode=CHART"
 
 
-def serve(port: int | None) -> NoReturn:
-    """Print where to look, and become the server."""
+def serve(folder: Path, port: int | None) -> NoReturn:
+    """Print where to look, and become the server. `folder` is a results folder, or holds one."""
+    results = (
+        folder
+        if (folder / STORE.name).exists() and not (folder / STORE).exists()
+        else folder / RESULTS
+    )
+    store = results / STORE.name
+    if not store.exists():
+        remote = os.environ.get("MLFLOW_TRACKING_URI")
+        fix = "open the server in MLFLOW_TRACKING_URI" if remote else "`fedsc run` builds it"
+        raise InputError(f"{store} does not exist; {fix}")
     try:
-        relocate_artifacts()
-        experiments = _experiments()
+        relocate_artifacts(results)
+        experiments = _experiments(store)
     except sqlite3.Error as error:
-        raise InputError(f"{STORE}: {error}; delete it, and `fedsc run` rebuilds it") from None
+        raise InputError(f"{store}: {error}; delete it, and `fedsc run` rebuilds it") from None
     port = _free_port([port] if port else list(range(5000, 5050)))
     print(f"MLflow is starting at http://{_HOST}:{port} (Ctrl-C stops it). Compare the runs of:")
     for number, name in experiments:
         print(f"  {name}: http://{_HOST}:{port}/#/experiments/{number}/{_CHARTS}")
     sys.stdout.flush()
     # One worker and no job runner start four times faster, and are plenty for one reader.
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", store_uri()]
-    command += ["--default-artifact-root", ARTIFACTS.absolute().as_uri(), "--no-serve-artifacts"]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "mlflow",
+        "server",
+        "--backend-store-uri",
+        store_uri(results),
+    ]
+    command += [
+        "--default-artifact-root",
+        (results.absolute() / ARTIFACTS.name).as_uri(),
+        "--no-serve-artifacts",
+    ]
     command += ["--host", _HOST, "--port", str(port), "--workers", "1"]
     command += ["--uvicorn-opts", "--log-level warning"]
     settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PYTHONWARNINGS": "ignore"}
     os.execve(sys.executable, command, os.environ | QUIET_ENVIRONMENT | settings)
 
 
-def _experiments() -> list[tuple[int, str]]:
+def _experiments(store: Path) -> list[tuple[int, str]]:
     query = (
         "SELECT experiment_id, name FROM experiments WHERE experiment_id IN "
         "(SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active')"
     )
-    with closing(sqlite3.connect(STORE)) as database:
+    with closing(sqlite3.connect(store)) as database:
         return database.execute(query).fetchall()
 
 
