@@ -128,6 +128,8 @@ def test_a_record_named_like_a_total_is_kept_where_it_is_a_category(read):
         (CLEAN, [*FEATURES, "CD8", "CD3"], "lacks 2 of the 5 features: 'CD8', 'CD3'"),
         (CLEAN.replace("größe", "CD4"), None, "more than one column for the feature 'CD4'"),
         (CLEAN.replace("größe", "cd4"), ["CD4"], "more than one column for the feature 'CD4'"),
+        (",0,1\n0,5,6\n1,7,8\n2,9,3\n", ["0", "1", "2"], "lacks 1 of the 3 features: '2'"),
+        ("day,a\n05.01.2024,1\n05.01.2024,2\n", None, "--ignore-columns"),
         (BODY, ["a", "b"], "has 3 features, but 2 are expected"),
         (HEADER, None, "has no records"),
         ("", None, "no table of numbers"),

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import entr
 
+from fedsc.datasets.tables.names import counted
 from fedsc.errors import FedSCWarning, InputError
 from fedsc.evaluation.scores import adjusted_rand_index, contingency
 from fedsc.methods.rounds import Round
@@ -82,7 +83,7 @@ def report(
         follows_sites=overlap > _FOLLOWS_SITES,
     )
     write_study_page(out / REPORT, findings)
-    print(f"Wrote {out / REPORT}: {count} clusters{' (estimated)' * findings.estimated}")
+    print(f"Wrote {out / REPORT}: {counted(count, 'cluster')}{' (estimated)' * findings.estimated}")
     if findings.follows_sites:
         warnings.warn(
             f"the clusters mostly follow the sites (overlap {overlap:.0%}); unless the sites "

@@ -8,6 +8,7 @@ import numpy as np
 
 from fedsc.datasets.preprocessing import Preprocessing, preprocess
 from fedsc.datasets.tables import Table, read_table, write_labels
+from fedsc.datasets.tables.names import counted
 from fedsc.datasets.tables.options import ReadOptions
 from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy, normalized_mutual_information
@@ -31,7 +32,8 @@ def save_labels(path: Path, table: Table, labels: Array, confidence: Array) -> A
     """Takes a label for each usable record, and returns one for each record."""
     labels, confidence = table.spread(labels, UNASSIGNED), table.spread(confidence, 0)
     escaped = write_labels(path, table.ids, labels, confidence)
-    line = f"Wrote {path}: {len(labels):,} records in {len(set(labels[labels >= 0]))} clusters"
+    clusters = len(np.unique(labels[labels >= 0]))
+    line = f"Wrote {path}: {counted(len(labels), 'record')} in {counted(clusters, 'cluster')}"
     if unassigned := np.count_nonzero(labels < 0):
         line += f", {unassigned:,} unassigned (-1)"
     if escaped:

@@ -78,7 +78,8 @@ def features_are_rows(
     """Known names decide, and otherwise the option; the shape never does."""
     in_header, in_rows = count_matches(across, features), count_matches(down, features)
     # Row numbers can equal features named 0, 1, 2…, and do not show that those are in rows.
-    if in_header == in_rows or (not across and all(name.isdigit() for name in down)):
+    row_numbers = (in_header or not across) and all(name.isdigit() for name in down)
+    if in_header == in_rows or row_numbers:
         return options.features_in_rows
     return in_rows > in_header
 

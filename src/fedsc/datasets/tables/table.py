@@ -155,10 +155,10 @@ def _without_gaps(source: Source, columns: Array, missing: str) -> tuple[Points,
         cell = source.text(column)[row]
         what = f"holds {cell!r:.40}, which is not a usable number" if cell else "has no value"
         others = f" ({len(gaps):,} such cells in all)" if len(gaps) > 1 else ""
-        raise InputError(
-            f"{source.place(row, column)} {what}{others}; correct it, or give --missing zero, "
-            "--missing mean or --missing unassigned"
-        )
+        fix = "correct it, or give --missing zero, --missing mean or --missing unassigned"
+        if 2 * np.count_nonzero(places == places[0]) > source.records:
+            fix += "; if the column is no feature, give --ignore-columns"
+        raise InputError(f"{source.place(row, column)} {what}{others}; {fix}")
     affected = counted(len(np.unique(rows)), "record")
     if missing == "unassigned":
         usable[rows] = False
