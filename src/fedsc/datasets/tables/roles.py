@@ -185,9 +185,8 @@ class Roles:
         if self.options.donor_column is not None:
             return
         columns = [c for c in self.free if c not in self.kept] if self.is_table else []
-        for name in filter(
-            named_like_donor, [*source.annotations, *(self.free[c] for c in columns)]
-        ):
+        names = [*source.annotations, *(self.free[column] for column in columns)]
+        for name in filter(named_like_donor, names):
             values = source.annotations[name]() if name in source.annotations else None
             if len(set(values or source.text(source.columns.index(name)))) < source.records:
                 self.warnings.append(
@@ -241,15 +240,17 @@ class Roles:
             if column in self.kept or values is None or len(values) < 8:
                 continue
             name, distinct = self.free[column], len(set(values))
-            counts_up = distinct == self.source.records and (
-                values == sorted(values) or max(values) - min(values) < 2 * distinct
+            like_ids = distinct == self.source.records and (
+                values == sorted(values)
+                or max(values) - min(values) < 2 * distinct
+                or not (self.source.numbers(np.array(sample)) * 10 > min(values)).any()
             )
             odd_name = len(stems) == 1 and re.sub(r"\d+", "", name) not in stems and len(inner) > 2
             alone_whole = not any(map(self._is_whole, sample))
             like_codes = 1 < distinct <= len(values) / 3 or (
                 distinct == len(values) and len(str(min(values))) == len(str(max(values)))
             )
-            if counts_up or (like_codes and (odd_name or alone_whole)):
+            if like_ids or (like_codes and (odd_name or alone_whole)):
                 raise InputError(
                     f"column {name!r} holds whole numbers that could be ids or labels; name it "
                     "with --id-column, --label-column or --ignore-columns, or with --keep-columns "
