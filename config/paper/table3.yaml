@@ -37,7 +37,10 @@ experiments:
     data: {source: coil100}
     partition: {scheme: classes, devices: 400, classes_per_device: [2, 4], points_per_class: 50,
                 reuse: true, jitter: 0.5}
-    methods: *methods
+    methods: &coil-methods
+      <<: *methods
+      # These images are so alike that each further pick of OMP is more likely wrong than right.
+      ssc-omp: {method: ssc-omp, n_neighbors: 2, time_limit: 86400}
     seeds: [0, 1, 2]
     plot: [acc, time_sequential]
     published:
@@ -57,5 +60,5 @@ experiments:
     description: "COIL-100 with each image on one device only, and no jitter."
     data: {source: coil100}
     partition: {scheme: classes, devices: 100, classes_per_device: [2, 4], points_per_class: 50}
-    methods: *methods
+    methods: *coil-methods
     seeds: [0, 1, 2]

@@ -113,13 +113,14 @@ def _cluster_rows(vectors: Array, rng: np.random.Generator) -> Array:
         return np.zeros(size, np.int64)
     rows = vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-300)[:, None]
     # Pivoted QR picks one row from each cluster where the clusters are clear, however many there
-    # are. Where they are not, random starts do better, and many clusters need more of them.
+    # are. Where they are not, it spends centres on outliers: random starts then give truer clusters
+    # even at a slightly larger spread, and many clusters need more of them.
     pivots = lapack.dgeqp3(vectors.T)[1][:count] - 1
     labels, _, spread = lloyd(rows, rows[pivots])
     if spread < 1e-2 * size:
         return labels
     other, _, other_spread = kmeans(rows, count, rng, starts=min(10, (count + 1) // 2))
-    return other if other_spread < spread * (1 - 1e-9) else labels
+    return labels if spread < 0.9 * other_spread else other
 
 
 def _adopt_strays(labels: Array, points: Points, groups: list[Array]) -> None:
