@@ -4,66 +4,93 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import linalg, sparse
 
-from fedsc.numerics.points import Array, Points, gram_matrix, squared_lengths, unit_rows
+from fedsc.numerics.points import Array, Points, dense, squared_lengths, unit_rows
 
-_EXTRA_PROBES = 16
-_POWER_STEPS = 2
+EXACT_POINTS = 1000  # most points whose Gram matrix is decomposed
+ROOT_RANK = 128  # axes kept beyond that
+_FEW_FEATURES = 8
+_WHITENED_SHARE = 0.95
 
 
 @dataclass(frozen=True)
 class Levelled:
-    """Unit-length points less most of their own mean, at unit length again, held implicitly.
+    """Unit-length points less most of their own mean, and at unit length again.
 
-    This makes an image's brightness, or a sample's background level, all but irrelevant.
+    That makes an image's brightness, or a sample's background, all but irrelevant. Row i is
+    scales[i] × (points[i] − means[i]), a form that keeps sparse points sparse.
     """
 
     points: Points
-    removed: float  # the share of a point's mean that is taken out
+    means: Array
     scales: Array
 
     @classmethod
     def of(cls, unit: Points) -> Self:
-        width = unit.shape[1]
-        # With a handful of features the mean is too large a part of the evidence to give up.
-        kept = min(1.0, 8 / width)
-        squares = squared_lengths(unit) - (1 - kept**2) * _sums(unit) ** 2 / width
-        return cls(unit, 1 - kept, 1 / np.sqrt(np.maximum(squares, 1e-14)))
+        size, width = unit.shape
+        # Among a handful of features, the mean is too much of the evidence to give up.
+        kept = min(1.0, _FEW_FEATURES / width)
+        means = unit @ np.full(width, 1 / width, unit.dtype)
+        if sparse.issparse(unit):
+            squares = squared_lengths(unit) - (1 - kept**2) * width * means**2
+            return cls(unit, (1 - kept) * means, 1 / np.sqrt(np.maximum(squares, 1e-12)))
+        # Subtracting now avoids cancellation later, where the mean is most of a point.
+        shifted = unit - (1 - kept) * means[:, None]
+        scales = 1 / np.sqrt(np.maximum(squared_lengths(shifted), 1e-30))
+        return cls(shifted, np.zeros(size, unit.dtype), scales)
 
     def times(self, matrix: Array) -> Array:
-        """(points, features) × (features, k)."""
-        return self.scales[:, None] * (self.points @ (matrix - self.removed * matrix.mean(axis=0)))
+        """The points' products with the columns of `matrix`: (points, k)."""
+        products = self.points @ matrix - np.outer(self.means, matrix.sum(axis=0))
+        return products * self.scales[:, None]
 
-    def combined(self, weights: Array) -> Array:
-        """A weighted sum of the points for each column of `weights`: (k, features)."""
-        sums = (self.points.T @ (self.scales[:, None] * weights)).T
-        return sums - self.removed * sums.mean(axis=1, keepdims=True)
-
-    def gram(self) -> Array:
-        sums = _sums(self.points)
-        share = (1 - (1 - self.removed) ** 2) / self.points.shape[1]
-        gram = gram_matrix(self.points) - np.outer(share * sums, sums)
-        return gram * np.outer(self.scales, self.scales)
+    def combined(self, weights: Points) -> Array:
+        """A weighted sum of the points for each row of `weights`: (k, features)."""
+        scaled = weights * self.scales
+        return dense(scaled @ self.points) - scaled @ self.means[:, None]
 
 
-def _sums(points: Points) -> Array:
-    return np.asarray(points.sum(axis=1))
+def root_coordinates(levelled: Levelled) -> Array:
+    """Unit-length rows whose Gram matrix is G^½ rescaled, where G is that of the points.
 
-
-def root_coordinates(points: Levelled, rank: int | None = None) -> Array:
-    """Unit-length rows whose Gram matrix is the square root of the points', rescaled.
-
-    With a `rank`, only that many leading axes are used, found by a randomised range finder.
+    For many or sparse points, only the leading axes count, and they are found at random.
     """
-    if rank is None:
-        squares, vectors = np.linalg.eigh(points.gram())
-    else:
-        width = points.points.shape[1]
-        probes = np.random.default_rng(0).standard_normal((width, min(width, rank + _EXTRA_PROBES)))
-        for _ in range(_POWER_STEPS):
-            probes = np.linalg.qr(points.combined(points.times(probes)).T)[0]
-        projected = points.times(probes)
-        squares, rotation = (part[..., -rank:] for part in np.linalg.eigh(projected.T @ projected))
-        vectors = projected @ rotation / np.sqrt(np.maximum(squares, 1e-300))
-    real = squares > 1e-10 * squares[-1]
-    return unit_rows(vectors[:, real] * squares[real] ** 0.25)
+    size, width = levelled.points.shape
+    if size <= min(EXACT_POINTS, 2 * width) and not sparse.issparse(levelled.points):
+        gram = levelled.points @ levelled.points.T * np.outer(levelled.scales, levelled.scales)
+        squares, vectors = _eigenpairs(gram)
+        return unit_rows(vectors * squares**0.25, vectors.dtype.type)
+    probes = np.random.default_rng(0).standard_normal((width, min(width, ROOT_RANK)))
+    for _ in range(3):
+        images = levelled.times(probes.astype(levelled.scales.dtype))
+        probes = np.linalg.qr(levelled.combined(images.T).T)[0]
+    projected = levelled.times(probes).astype(np.float64)
+    squares, rotation = _eigenpairs(projected.T @ projected)
+    return unit_rows(projected @ (rotation * squares**-0.25))
+
+
+def leading_span(points: Array, rank: int) -> Array:
+    """At most `rank` orthonormal columns that hold most of the points' energy."""
+    if len(points) > rank:
+        mixes = np.random.default_rng(0).standard_normal((rank, len(points)), np.float32)
+        points = mixes @ points
+    return linalg.qr(points.T, mode="economic", check_finite=False)[0]
+
+
+def whitening(scatter: Array) -> Array:
+    """T such that Tᵀ(scatter + floor·I)T = I.
+
+    The floor spares the weakest axes, which together hold 5% of the scatter and are mostly noise.
+    """
+    values, axes = linalg.eigh(scatter, driver="evd", check_finite=False)
+    totals = np.cumsum(values := np.maximum(values, 0))
+    floor = values[np.searchsorted(totals, (1 - _WHITENED_SHARE) * totals[-1])]
+    return axes / np.sqrt(values + max(floor, 1e-20))
+
+
+def _eigenpairs(gram: Array) -> tuple[Array, Array]:
+    """Those that stand clear of rounding noise."""
+    values, vectors = linalg.eigh(gram, driver="evd", check_finite=False)
+    real = values > 4 * np.finfo(gram.dtype).eps * values[-1]
+    return values[real], vectors[:, real]

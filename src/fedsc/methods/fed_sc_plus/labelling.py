@@ -1,59 +1,128 @@
 """On the device: label points from the reply."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from fedsc.errors import InputError, warn_count
 from fedsc.methods.pieces import warn_unlabelled
-from fedsc.numerics.graphs import graph_from_arrays
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_lengths, unit_rows
 from fedsc.numerics.whitening import Levelled
 from fedsc.protocol.messages import LocalState, Reply
 
+_PIECE_WEIGHT = 0.15  # of a piece's label, against a point's own scores
+_NEIGHBOUR_WEIGHT = 0.7
+_SMOOTHING_STEPS = 8
+_SHARE_STEPS = 2
+_OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabilities
+
 
 def relabel(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Array]:
+    """Weigh a point's own scores, its device's classes, its piece's label and its neighbours."""
     nodes = state["nodes"]
     present, first = np.unique(nodes, return_index=True)
     first = first[present >= 0]
-    if not len(first) or not ("prototypes" in reply or len(reply["labels"])):
+    if not len(first) or not _can_label(reply):
         warn_unlabelled(np.count_nonzero(nodes >= 0))
         return np.full(len(nodes), UNASSIGNED), np.zeros(len(nodes), np.float32)
-    beliefs = _beliefs(unit_rows(points[first]), state, reply)
+    if "prototypes" in reply:
+        distinct = points if len(first) == len(nodes) else points[first]
+        likelihoods = _likelihoods(unit_rows(distinct, np.float32), reply)
+        beliefs = _with_device_shares(
+            likelihoods, _piece_shares(state, reply, likelihoods.shape[1])
+        )
+    else:
+        beliefs = np.zeros((len(first), reply["labels"].max() + 1))
     if len(reply["labels"]):
-        own = reply["labels"][state["pieces"][first]]
-        beliefs = 0.75 * beliefs + 0.25 * (own[:, None] == np.arange(beliefs.shape[1]))
-        graph = graph_from_arrays(state["edges"], state["weights"], len(first))
-        start, degrees = beliefs, np.maximum(graph.sum(axis=1), 1e-300)[:, None]
-        for _ in range(10):
-            beliefs = 0.3 * start + 0.7 * (graph @ beliefs) / degrees
-    confidence = (beliefs.max(axis=1) / beliefs.sum(axis=1)).astype(np.float32)
-    return look_up(beliefs.argmax(axis=1), nodes), look_up(confidence, nodes, 0)
+        beliefs *= 1 - _PIECE_WEIGHT
+        beliefs[np.arange(len(first)), reply["labels"][state["pieces"][first]]] += _PIECE_WEIGHT
+        beliefs = _smoothed(beliefs, state)
+    labels, confidence = _decide(beliefs)
+    return look_up(labels, nodes), look_up(confidence, nodes, 0)
 
 
 def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Array]:
+    """Label new points, each on its own. With no prototypes, the device's own pieces stand in."""
     size = points.shape[0]
-    if not size or not ("prototypes" in reply or len(reply["labels"])):
+    if not size or not _can_label(reply):
         warn_unlabelled(size)
         return np.full(size, UNASSIGNED), np.zeros(size, np.float32)
-    width = reply.get("prototypes", state["vectors"]).shape[1]
-    if points.shape[1] != width:
-        raise InputError(
-            f"the new points have {points.shape[1]} features, but the round had {width}; "
-            "give the same features"
+    unit = unit_rows(points, np.float32)
+    if "prototypes" in reply:
+        beliefs = _likelihoods(unit, reply)
+        beliefs *= _piece_shares(state, reply, beliefs.shape[1])
+    else:
+        clusters = np.arange(reply["labels"].max() + 1)
+        beliefs = _likelihoods(unit, _own_prototypes(state)) @ (
+            reply["labels"][:, None] == clusters
         )
-    unit = unit_rows(points)
+    labels, confidence = _decide(beliefs)
     zero = squared_lengths(unit) == 0
     warn_count(np.count_nonzero(zero), "point(s) are all zero and get the label -1")
-    beliefs = _beliefs(unit, state, reply)
-    confidence = np.where(zero, 0, beliefs.max(axis=1)).astype(np.float32)
-    return np.where(zero, UNASSIGNED, beliefs.argmax(axis=1)), confidence
+    labels[zero], confidence[zero] = UNASSIGNED, 0
+    return labels, confidence
 
 
-def _beliefs(unit: Points, state: LocalState, reply: Reply) -> Array:
+def _can_label(reply: Reply) -> bool:
+    return "prototypes" in reply or len(reply["labels"]) > 0
+
+
+def _likelihoods(unit: Points, reply: Reply) -> Array:
+    """(points, clusters), each row summing to 1."""
+    prototypes = reply["prototypes"]
+    if unit.shape[1] != prototypes.shape[1]:
+        raise InputError(
+            f"the points have {unit.shape[1]} features, but the round had {prototypes.shape[1]}; "
+            "give the same features"
+        )
     if "offsets" in reply:
-        scores = Levelled.of(unit).times(reply["prototypes"].T) + reply["offsets"]
+        scores = Levelled.of(unit).times(prototypes.T) + reply["offsets"]
     else:
-        axes = reply.get("prototypes", unit_rows(state["vectors"]))
-        owners = reply["owners"] if "owners" in reply else reply["labels"][state["owners"]]
-        scores = (unit @ axes.T) ** 2 @ (owners[:, None] == np.arange(owners.max() + 1))
-    return softmax(30 * scores, axis=1)
+        starts = np.flatnonzero(np.diff(reply["owners"], prepend=-1))
+        explained = np.add.reduceat((unit @ prototypes.T) ** 2, starts, axis=1)
+        # Only the ratio of two residuals matters, so the noise level need not be known.
+        scores = -4 * np.log(np.maximum(1 - explained, 1e-4))
+    return softmax(scores.astype(np.float64), axis=1)
+
+
+def _own_prototypes(state: LocalState) -> Reply:
+    """Each piece as a cluster of its own."""
+    axes = unit_rows(state["vectors"], np.float32)
+    if state["two_sided"][0]:
+        return Reply(prototypes=axes, owners=state["owners"])
+    return Reply(prototypes=_OWN_SHARPNESS * axes, offsets=np.zeros(len(axes)))
+
+
+def _piece_shares(state: LocalState, reply: Reply, n_clusters: int) -> Array:
+    """The clusters' shares of the device by its pieces' labels, as if one point were unknown."""
+    counts = np.bincount(reply["labels"], state["sizes"], n_clusters) + 1 / n_clusters
+    return counts / counts.sum()
+
+
+def _with_device_shares(likelihoods: Array, piece_shares: Array) -> Array:
+    """A device holds few classes: EM for their shares, held halfway to what the pieces say."""
+    beliefs = likelihoods
+    for _ in range(_SHARE_STEPS):
+        beliefs = likelihoods * (beliefs.mean(axis=0) + piece_shares)
+        beliefs /= beliefs.sum(axis=1, keepdims=True)
+    return beliefs
+
+
+def _smoothed(beliefs: Array, state: LocalState) -> Array:
+    """Average over short random walks on the local graph."""
+    (one, other), size = state["edges"].T, len(beliefs)
+    rows, columns = np.concatenate((one, other)), np.concatenate((other, one))
+    weights = np.tile(state["weights"], 2)
+    steps = _NEIGHBOUR_WEIGHT * weights / np.bincount(rows, weights, size)[rows]
+    walk = sparse.csr_array((steps, (rows, columns)), shape=(size, size))
+    smoothed = (1 - _NEIGHBOUR_WEIGHT) * beliefs
+    likely = beliefs.max(axis=0) > 0.01 * beliefs.max()  # the others are not worth the time
+    current, own = beliefs[:, likely], smoothed[:, likely]
+    for _ in range(_SMOOTHING_STEPS):
+        current = own + walk @ current
+    smoothed[:, likely] = current
+    return smoothed
+
+
+def _decide(beliefs: Array) -> tuple[Array, Array]:
+    return beliefs.argmax(axis=1), (beliefs.max(axis=1) / beliefs.sum(axis=1)).astype(np.float32)

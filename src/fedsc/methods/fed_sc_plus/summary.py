@@ -1,4 +1,4 @@
-"""On the device: cut the points into small, pure pieces and describe each."""
+"""On the device: describe each piece."""
 
 import math
 
@@ -6,57 +6,42 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.methods.base import lasso_seconds
+from fedsc.methods.fed_sc_plus import segmentation
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, POINTS_PER_VECTOR
-from fedsc.methods.pieces import merge_small_pieces, piece_counts, piece_links
-from fedsc.numerics.graphs import coefficient_graph, graph_arrays
-from fedsc.numerics.lasso import self_expression
-from fedsc.numerics.neighbours import strongest
-from fedsc.numerics.points import UNASSIGNED, Array, Graph, Points, dense, distinct_directions
-from fedsc.numerics.spectral import spectral_clustering
+from fedsc.methods.pieces import piece_counts
+from fedsc.numerics.diffusion import members
+from fedsc.numerics.graphs import graph_arrays
+from fedsc.numerics.points import UNASSIGNED, Array, Points, distinct_directions
 from fedsc.numerics.subspaces import principal_axes
-from fedsc.numerics.whitening import Levelled, root_coordinates
+from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK, Levelled, root_coordinates
 from fedsc.protocol.messages import LocalState, Upload
 
-GAMMA = 3.0
-_EXACT_POINTS = 1000
-_RANK = 128
 _MOST_AXES = 10
-_MOST_PARTS = 40
+_NARROW = 256  # up to this many features, double precision costs next to nothing
 
 
 def summarize(
     points: Points, groups: Array | None, settings: FedSCPlusSettings, rng: np.random.Generator
 ) -> tuple[LocalState, Upload]:
-    directions = distinct_directions(points)
-    unit, size = directions.points, directions.points.shape[0]
-    least = settings.min_cluster_size
+    directions = distinct_directions(points, np.float32)
+    unit, nodes, least = directions.points, directions.index, settings.min_cluster_size
+    size, width = unit.shape
+    if width <= _NARROW:
+        unit = unit.astype(np.float64)
     pieces, graph = np.full(size, UNASSIGNED), sparse.csr_array((size, size))
+    vectors, owners, sizes, links = np.empty((0, width)), np.empty(0), np.empty(0), np.empty((0, 0))
     two_sided = False
-    if size >= least:
-        two_sided = _is_two_sided(unit)
+    if piece_counts(np.zeros(size, np.int64), nodes, groups).sum() >= least:
+        two_sided = segmentation.is_two_sided(unit)
         levelled = Levelled.of(unit)
-        rank = None if size <= _EXACT_POINTS else _RANK
-        coordinates = unit if two_sided else root_coordinates(levelled, rank)
-        graph = coefficient_graph(self_expression(coordinates, GAMMA))
-        pieces = _segment(graph, piece_count(size, least), coordinates, rng)
-        pieces = merge_small_pieces(
-            pieces, piece_links(graph, pieces), directions.index, groups, least
-        )
-    count = pieces.max(initial=-1) + 1
-    sizes, links = np.empty(0), np.empty((0, 0))
-    vectors, owners = np.empty((0, points.shape[1])), np.empty(0)
-    if count:
-        sizes = piece_counts(pieces, directions.index, groups)
-        links = piece_links(graph, pieces)
-        links /= np.maximum(links.sum(axis=1, keepdims=True), 1e-300)
-        links = (links + links.T) / 2 * (1 - np.eye(count))
-        if two_sided:
-            axes = [_axes(unit[pieces == piece], sizes[piece]) for piece in range(count)]
-            vectors, owners = np.vstack(axes), np.repeat(np.arange(count), list(map(len, axes)))
-        else:
-            members = pieces[:, None] == np.arange(count)
-            vectors, owners = levelled.combined(members / members.sum(axis=0)), np.arange(count)
+        coordinates = root_coordinates(levelled)
+        graph = segmentation.local_graph(coordinates)
+        pieces = segmentation.cut(graph, segmentation.piece_count(size, least), coordinates, rng)
+        pieces = segmentation.enforce_floor(graph, pieces, nodes, groups, least)
+        sizes = piece_counts(pieces, nodes, groups)
+        links = segmentation.link_shares(graph, pieces)
+        vectors, owners = _axes(unit, pieces, sizes) if two_sided else _means(levelled, pieces)
     upload = Upload(
         vectors=np.ascontiguousarray(vectors, np.float32),
         owners=owners.astype(np.int32),
@@ -66,48 +51,35 @@ def summarize(
     )
     state = LocalState(
         pieces=directions.spread(pieces).astype(np.int32),
-        nodes=directions.index.astype(np.int32),
-        vectors=upload["vectors"],
-        owners=upload["owners"],
+        nodes=nodes.astype(np.int32),
         **graph_arrays(graph),
+        **{name: upload[name] for name in ("vectors", "owners", "sizes", "two_sided")},
     )
     return state, upload
 
 
-def piece_count(points: int, least: int) -> int:
-    return max(1, round(min(points / (1.5 * least), 3 * math.sqrt(points))))
+def _means(levelled: Levelled, pieces: Array) -> tuple[Array, Array]:
+    counts = np.bincount(pieces)
+    # Dense weights are quicker to set up, and sparse ones to apply to many points.
+    few = len(pieces) <= EXACT_POINTS
+    weights = pieces == np.arange(len(counts))[:, None] if few else members(pieces)
+    return levelled.combined(weights) / counts[:, None], np.arange(len(counts))
 
 
-def _is_two_sided(unit: Points) -> bool:
-    rows = np.arange(0, unit.shape[0], -(-unit.shape[0] // 64))
-    queries = dense(unit[rows])
-    nearest = strongest(queries, unit.astype(np.float32), 1, rows)[0][:, 0]
-    return bool(np.mean(np.vecdot(queries, dense(unit[nearest])) < 0) > 0.25)
-
-
-def _segment(graph: Graph, count: int, coordinates: Points, rng: np.random.Generator) -> Array:
-    if count <= _MOST_PARTS:
-        return spectral_clustering(graph, count, coordinates, rng)
-    parts = spectral_clustering(graph, _MOST_PARTS // 2, coordinates, rng)
-    pieces = np.empty_like(parts)
-    used = 0
-    for part in np.unique(parts):
-        nodes = np.flatnonzero(parts == part)
-        share = min(count - 1, max(1, round(count * len(nodes) / len(parts))))
-        pieces[nodes] = used + _segment(graph[nodes][:, nodes], share, coordinates[nodes], rng)
-        used = pieces[nodes].max() + 1
-    return pieces
-
-
-def _axes(members: Points, size: int) -> Array:
-    values, axes = principal_axes(members, min(size // POINTS_PER_VECTOR, _MOST_AXES))
-    signs = np.where((members @ axes.T).sum(axis=0) < 0, -1, 1)
-    return axes * (signs * values / math.sqrt(members.shape[0]))[:, None]
+def _axes(unit: Points, pieces: Array, sizes: Array) -> tuple[Array, Array]:
+    """Each piece's principal axes, as long as the points' root mean square along them."""
+    blocks = []
+    for piece, size in enumerate(sizes):
+        own = unit[pieces == piece]
+        values, axes = principal_axes(own, min(size // POINTS_PER_VECTOR, _MOST_AXES))
+        signs = np.where((own @ axes.T).sum(axis=0) < 0, -1, 1)
+        blocks.append(axes * (signs * values / math.sqrt(own.shape[0]))[:, None])
+    return np.vstack(blocks), np.repeat(np.arange(len(sizes)), [len(block) for block in blocks])
 
 
 def vectors_per_device(points: int, classes: int, settings: FedSCPlusSettings) -> int:
-    return piece_count(points, settings.min_cluster_size)
+    return segmentation.piece_count(points, settings.min_cluster_size)
 
 
 def seconds(points: float, features: float) -> float:
-    return 3 * lasso_seconds(points, features if points <= _EXACT_POINTS else _RANK)
+    return 3 * lasso_seconds(points, features if points <= EXACT_POINTS else ROOT_RANK)

@@ -64,9 +64,11 @@ def _content_problem(upload: Upload, least: int) -> str | None:
         return "links is not symmetric with a zero diagonal"
     if upload["two_sided"][0] > 1:
         return "two_sided is neither 0 nor 1"
+    if not upload["two_sided"][0] and (counts > 1).any():
+        return "a piece has several vectors, though two_sided is 0"
     lengths = np.linalg.norm(upload["vectors"].astype(np.float64), axis=1)
-    if not ((lengths > 0) & (lengths < 1.001)).all():
-        return "vectors has a row whose length is not above 0 and at most 1"
+    if not ((lengths > 1e-15) & (lengths < 1.001)).all():
+        return "vectors has a row that is zero or longer than 1"
     return None
 
 

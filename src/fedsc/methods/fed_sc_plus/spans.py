@@ -1,0 +1,67 @@
+"""On the server: pieces that fill subspaces through the origin, compared by their spans."""
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.methods.fed_sc_plus.uploads import Pool
+from fedsc.numerics.diffusion import members
+from fedsc.numerics.graphs import coefficient_graph
+from fedsc.numerics.points import Array, Graph, unit_rows
+from fedsc.numerics.subspaces import estimated_basis
+from fedsc.numerics.threads import map_blocks
+
+_MOST_REFERENCES = 4000  # pieces that others are compared with, so that the cost stays linear
+_NEIGHBOURS = 10
+_CONTRAST = 8
+_BLOCK = 64
+_MOST_DIMENSIONS = 40
+
+
+class Spans:
+    link_weight = 0.5  # a span, unlike a mean, already describes all of its class
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.points = unit_rows(pool.vectors[pool.starts], np.float32)
+        # Weights between none, which would let noise count in full, and the spread itself.
+        lengths = np.linalg.norm(pool.vectors, axis=1)
+        weights = lengths / np.sqrt(np.bincount(pool.owners, lengths**2))[pool.owners]
+        self.axes = unit_rows(pool.vectors, np.float32) * np.sqrt(weights, dtype="f4")[:, None]
+
+    def graph(self) -> Graph:
+        """Nearest pieces by subspace affinity: the paper's Definition 5, with weighted axes."""
+        size, owners = len(self.points), self.pool.owners
+        references = np.sort(np.random.default_rng(0).permutation(size)[:_MOST_REFERENCES])
+        theirs = np.isin(owners, references)
+        axes, their_members = (
+            self.axes[theirs],
+            members(np.searchsorted(references, owners[theirs])),
+        )
+        bounds = np.append(self.pool.starts, len(owners))
+        count = min(_NEIGHBOURS, len(references))
+
+        def link(pieces: Array) -> sparse.csr_array:
+            rows = slice(bounds[pieces[0]], bounds[pieces[-1] + 1])
+            squares = axes @ self.axes[rows].T
+            squares *= squares
+            affinities = members(owners[rows] - pieces[0]) @ (their_members @ squares).T
+            affinities[pieces[:, None] == references] = 0
+            nearest = np.argpartition(affinities, -count, axis=1)[:, -count:]
+            weights = np.take_along_axis(affinities, nearest, 1).astype(np.float64) ** _CONTRAST
+            starts = np.arange(len(pieces) + 1) * count
+            parts = (weights.ravel(), references[nearest].ravel(), starts)
+            return sparse.csr_array(parts, shape=(len(pieces), size))
+
+        blocks = map_blocks(link, np.arange(size), _BLOCK)
+        return coefficient_graph(sparse.vstack(blocks, format="csr"))
+
+    def prototypes(self, labels: Array) -> dict[str, Array]:
+        """An orthonormal basis of each cluster."""
+        owners = self.pool.owners
+        scaled = self.pool.vectors * np.sqrt(self.pool.sizes)[owners, None]
+        clusters = np.arange(labels.max() + 1)
+        bases = [estimated_basis(scaled[labels[owners] == c], _MOST_DIMENSIONS) for c in clusters]
+        return {
+            "prototypes": np.vstack(bases).astype(np.float32),
+            "owners": np.repeat(clusters, [len(basis) for basis in bases]).astype(np.int32),
+        }
