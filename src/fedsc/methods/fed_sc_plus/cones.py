@@ -37,7 +37,10 @@ class Cones:
             self.span = leading_span(self.centred, _MOST_DIMENSIONS)
             self.centred = self.centred @ self.span
         whitened = self.centred @ self._link_metric()
-        self.points = unit_rows(self._without_batch_effects(whitened), np.float32)
+        self.recentred = self._has_batch_effects(whitened)
+        if self.recentred:
+            self.centred, whitened = map(self._less_device_means, (self.centred, whitened))
+        self.points = unit_rows(whitened, np.float32)
 
     def graph(self) -> Graph:
         """Each piece as a sparse, positive combination of its neighbours on other devices."""
@@ -54,15 +57,22 @@ class Cones:
         scorers *= _SHARPNESS / max(typical, 1e-20)
         if self.span is not None:
             scorers = scorers @ self.span.T
-        return {"prototypes": scorers, "offsets": -scorers @ self.centre}
+        return {
+            "prototypes": scorers,
+            "offsets": -scorers @ self.centre,
+            "recentred": np.array([self.recentred], np.uint8),
+        }
 
     def _link_metric(self) -> Array:
         links = self.pool.links.astype(np.float32)
         laplacian = sparse.diags_array(links.sum(axis=1) + _TOTAL_SHARE) - links
         return whitening(self.centred.T @ (laplacian @ self.centred))
 
-    def _without_batch_effects(self, points: Array) -> Array:
-        """Centre each device on its own mean, if that clearly brings the devices together.
+    def _less_device_means(self, points: Array) -> Array:
+        return points - cluster_means(points, self.pool.devices)[self.pool.devices]
+
+    def _has_batch_effects(self, points: Array) -> bool:
+        """Whether centring each device on its own mean clearly brings the devices together.
 
         It does so where they hold the same classes, measured differently, and does the opposite
         where they hold different classes.
@@ -75,8 +85,7 @@ class Cones:
             cosines = unit[rows] @ unit.T
             return float(np.where(devices[rows, None] == devices, 0, cosines).max(axis=1).mean())
 
-        corrected = points - cluster_means(points, devices)[devices]
-        return corrected if agreement(corrected) > agreement(points) + _CLEAR_GAIN else points
+        return agreement(self._less_device_means(points)) > agreement(points) + _CLEAR_GAIN
 
     def _cluster_metric(self, residuals: Array) -> Array:
         return whitening(residuals.T @ residuals + _TOTAL_SHARE * (self.centred.T @ self.centred))

@@ -27,7 +27,7 @@ def relabel(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         return np.full(len(nodes), UNASSIGNED), np.zeros(len(nodes), np.float32)
     if "prototypes" in reply:
         distinct = points if len(first) == len(nodes) else points[first]
-        likelihoods = _likelihoods(unit_rows(distinct, np.float32), reply)
+        likelihoods = _likelihoods(unit_rows(distinct, np.float32), state, reply)
         beliefs = _with_device_shares(
             likelihoods, _piece_shares(state, reply, likelihoods.shape[1])
         )
@@ -49,11 +49,11 @@ def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         return np.full(size, UNASSIGNED), np.zeros(size, np.float32)
     unit = unit_rows(points, np.float32)
     if "prototypes" in reply:
-        beliefs = _likelihoods(unit, reply)
+        beliefs = _likelihoods(unit, state, reply)
         beliefs *= _piece_shares(state, reply, beliefs.shape[1])
     else:
         clusters = np.arange(reply["labels"].max() + 1)
-        beliefs = _likelihoods(unit, _own_prototypes(state)) @ (
+        beliefs = _likelihoods(unit, state, _own_prototypes(state)) @ (
             reply["labels"][:, None] == clusters
         )
     labels, confidence = _decide(beliefs)
@@ -67,7 +67,7 @@ def _can_label(reply: Reply) -> bool:
     return "prototypes" in reply or len(reply["labels"]) > 0
 
 
-def _likelihoods(unit: Points, reply: Reply) -> Array:
+def _likelihoods(unit: Points, state: LocalState, reply: Reply) -> Array:
     """(points, clusters), each row summing to 1."""
     prototypes = reply["prototypes"]
     if unit.shape[1] != prototypes.shape[1]:
@@ -76,7 +76,10 @@ def _likelihoods(unit: Points, reply: Reply) -> Array:
             "give the same features"
         )
     if "offsets" in reply:
-        scores = Levelled.of(unit).times(prototypes.T) + reply["offsets"]
+        offsets = reply["offsets"]
+        if "recentred" in reply and reply["recentred"].any() and len(reply["labels"]):
+            offsets = -prototypes @ unit_rows(state["vectors"], np.float32).mean(axis=0)
+        scores = Levelled.of(unit).times(prototypes.T) + offsets
     else:
         starts = np.flatnonzero(np.diff(reply["owners"], prepend=-1))
         explained = np.add.reduceat((unit @ prototypes.T) ** 2, starts, axis=1)
