@@ -1,6 +1,7 @@
 """Fed-SC, and the awkward inputs that every subspace method must get right."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import real_data, subspace_devices, subspace_points
 from scipy import sparse
@@ -189,3 +190,18 @@ def test_fed_sc_beats_k_fed_on_coil_100():
         )
     )
     assert ours > max(65, theirs)
+
+
+def test_repeats_on_a_small_device_are_not_taken_for_lines():
+    devices, _ = subspace_devices(0, each=10, dimension=5, noise=0.01)
+    model = FedSC(5, random_state=0)
+    once = model.fit(devices).uplink_bits_
+    assert model.fit([np.tile(points, (3, 1)) for points in devices]).uplink_bits_ == once
+
+
+def test_reordered_columns_and_masked_values_are_refused():
+    frames = [pd.DataFrame(points) for points in subspace_devices(0)[0]]
+    with pytest.raises(InputError, match="device 30 has other columns than device 0"):
+        FedSC(5).fit([*frames, frames[0].iloc[:, ::-1]])
+    with pytest.raises(InputError, match="device 0: some values are masked"):
+        FedSC(5).fit([np.ma.masked_less(frames[0].to_numpy(), 0)])

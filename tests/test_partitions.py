@@ -51,7 +51,14 @@ def test_class_share_and_a_limit_on_the_device():
         assert list(np.unique(draw.labels, return_counts=True)[1]) == [40] * 10
 
 
-@pytest.mark.parametrize("settings", [{"scheme": "iid"}, {"scheme": "dirichlet", "alpha": 0.5}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"scheme": "iid"},
+        {"scheme": "dirichlet", "alpha": 0.5},
+        {"scheme": "dirichlet", "alpha": 0.01},
+    ],
+)
 def test_every_record_is_dealt_once(settings):
     np.testing.assert_array_equal(np.sort(records(deal(devices=13, **settings))), np.arange(1000))
 

@@ -94,6 +94,7 @@ def test_data_files_stream_back_the_same_records(tmp_path, monkeypatch, layout):
     ("arrays", "message"),
     [
         ({"data": np.ones((3, 2))}, "`images` or `X`, and holds data"),
+        ({"X": np.ones((3, 2)), "y": np.ones(3)}, "has `y` but no `labels`"),
         ({"X": np.ones(3)}, r"`X` has shape \(3,\)"),
         ({"X": np.ones((3, 2)), "labels": np.ones(2)}, "one for each of 3 records"),
         ({"X": np.ones((2, 2)), "labels": np.array([1, np.nan])}, "`labels` holds NaN"),
@@ -108,3 +109,18 @@ def test_bad_data_files_are_explained(tmp_path, arrays, message):
         array_files.open_records(tmp_path / "d.npz") as data,
     ):
         list(data.chunks())
+
+
+@pytest.mark.parametrize("how", ["link", "virtual"])
+def test_a_data_file_may_not_reach_into_others(tmp_path, how):
+    with h5py.File(tmp_path / "other.h5", "w") as file:
+        file["X"] = np.ones((3, 2))
+    with h5py.File(tmp_path / "d.h5", "w") as file:
+        if how == "link":
+            file["X"] = h5py.ExternalLink("other.h5", "X")
+        else:
+            layout = h5py.VirtualLayout((3, 2), float)
+            layout[:] = h5py.VirtualSource("other.h5", "X", (3, 2))
+            file.create_virtual_dataset("X", layout)
+    with pytest.raises(InputError, match="`X` links"), array_files.open_records(tmp_path / "d.h5"):
+        pass

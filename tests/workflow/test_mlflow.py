@@ -1,6 +1,7 @@
 """The store follows the result files, wherever it is."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -40,8 +41,9 @@ def serving(words, port, cwd):
 
 def test_logging_twice_adds_nothing_and_a_deleted_store_is_rebuilt(finished):
     before, [run] = finished.outputs(), finished.runs()
-    (finished.results / "metrics.tsv").unlink()
+    shutil.rmtree(finished.results / "mlflow-artifacts")
     finished.run()
+    assert len(finished.client().list_artifacts(run.info.run_id)) == 1
     [again] = finished.runs()
     assert (again.info.run_id, finished.runs(deleted=True)) == (run.info.run_id, [])
     assert len(finished.client().get_metric_history(run.info.run_id, "acc")) == 1

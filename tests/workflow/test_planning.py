@@ -15,6 +15,9 @@ from workflow.workspace import small_experiment
 from fedsc.errors import InputError
 from fedsc.experiments import reference
 from fedsc.experiments.planning import make_plan, plan_file
+from fedsc.experiments.sizing import MOST_POINTS_AT_ONCE, Size
+from fedsc.experiments.sources import Outline
+from fedsc.experiments.trials import Dealing
 
 SHIPPED = sorted((ROOT / "config").rglob("*.yaml"))
 
@@ -183,3 +186,26 @@ def test_one_download_and_one_set_of_features_serve_every_trial():
         1,
         2,
     )
+
+
+def test_sites_are_hashed_with_the_tables_beside_a_matrix_and_never_refused_on_a_guess(tmp_path):
+    for name in ("a_matrix.mtx", "a_barcodes.tsv"):
+        (tmp_path / name).write_text("1")
+    methods = {"k": {"method": "k-fed", "n_clusters": 2, "local_clusters": 2}}
+    sites = {"data": {"source": "sites", "files": ["a_matrix.mtx"]}, "partition": None}
+    before = plan(**sites, methods=methods).rows[0].key
+    (tmp_path / "a_barcodes.tsv").write_text("2")
+    assert plan(**sites, methods=methods).rows[0].key != before
+    guess = Dealing(None, "raw", None, Outline(10**9, 1000, None, sites=4))
+    assert Size.of(guess).total <= MOST_POINTS_AT_ONCE
+
+
+def test_a_dotted_key_wins_over_its_whole_section_and_published_numbers_match_swept_ones():
+    whole = {"devices": 3, "classes_per_device": 1, "points_per_class": 5}
+    made = plan(
+        cases={1: {"partition.devices": 7, "partition": whole}},
+        sweep={"data.noise": ["1e-3"]},
+        published=[{"method": "ssc", "case": 1, "data.noise": "1e-3", "acc": 50}],
+    )
+    assert made.rows[0].params["partition.devices"] == 7
+    assert made.rows[0].axes.items() < made.experiments["e"]["published"][0].items()

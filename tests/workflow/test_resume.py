@@ -26,6 +26,9 @@ def test_a_second_run_does_nothing_even_without_snakemakes_records(finished):
     assert "Nothing to be done" in dry.stdout + dry.stderr
     assert finished.outputs() == before
     assert (finished.results / "metrics.tsv").stat().st_mtime_ns == table
+    shutil.copy(finished.folder / "c.yaml", finished.folder / "final.yaml")
+    finished.fedsc("run", "final.yaml")
+    assert "Config: final.yaml" in finished.fedsc("status").stdout
     forced = finished.run("--", "-n", "--forceall")
     assert "cluster_locally" in forced.stdout + forced.stderr
 
@@ -164,6 +167,8 @@ def test_a_truncated_result_is_computed_again(finished, pattern):
     assert f"{path.name} is missing or not whole" in finished.run().stderr
     assert finished.rows()[0]["acc"] == row["acc"]
     assert len(finished.labels(row)) == 12
+    [run] = finished.runs()
+    assert run.data.metrics["time_local"] == float(finished.rows()[0]["time_local"])
 
 
 def test_a_truncated_shard_is_named_with_the_fix(finished):

@@ -97,10 +97,10 @@ def test_scattering_is_shared_or_drawn_and_the_same_either_way(workspace):
     ]
     assert len(list(workspace.results.glob("features/*/*.h5"))) == 1
     expected = scattering_features(as_pixels(images))
-    for folder in workspace.results.glob("shards/*"):
-        truth = read_batch(next(folder.glob("*.truth.h5")), "truth")[0]
-        points = read_file(folder / "devices" / "1.h5", "shard")[0]["points"]
-        np.testing.assert_allclose(points, expected[truth["1"]["records"]], atol=1e-5)
+    shards = [read_file(path, "shard")[0]["points"] for path in workspace.results.rglob("1.h5")]
+    for row, points in zip(rows, sorted(shards, key=len), strict=True):
+        stored = read_batch(workspace.folder / row["folder"] / "labels.h5", "labels")[0]
+        np.testing.assert_allclose(points, expected[stored["1"]["records"]], atol=1e-5)
 
 
 def test_an_image_set_that_the_user_has_is_read_in_place(workspace):

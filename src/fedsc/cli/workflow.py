@@ -114,6 +114,7 @@ def _run(arguments: argparse.Namespace) -> int:
         return subprocess.call(command)
     if locks.require_unlocked(_unlock_command(arguments)):
         print("Cleared the lock of an earlier run that died.")
+    status.remember_config(plan)
     for line in status.prepare_run(plan):
         print(f"warning: {line}", file=sys.stderr)
     left = sum(not outcome.is_finished for outcome in status.outcomes(plan))

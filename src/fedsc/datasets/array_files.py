@@ -42,6 +42,7 @@ def open_records(path: Path) -> Iterator[Records]:
     try:
         if h5py.is_hdf5(path):
             with h5py.File(path, "r", locking=False) as file:
+                _require_self_contained(path, file)
                 found = {name: item for name, item in file.items() if hasattr(item, "shape")}
                 yield _records(path, found, _slices)
         else:
@@ -62,6 +63,15 @@ def open_records(path: Path) -> Iterator[Records]:
         raise InputError(f"{path}: a damaged HDF5 file ({error}); save or copy it again") from None
 
 
+def _require_self_contained(path: Path, file: h5py.File) -> None:
+    """Changes to other files would go unnoticed, and HDF5 reads a missing one as zeros."""
+    for name in {"images", "X", "labels", "site"} & set(file):
+        item = file.get(name)
+        elsewhere = isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)
+        if item is None or item.file != file or elsewhere:
+            raise InputError(f"{path}: `{name}` links to other files; save it in this file itself")
+
+
 def _records(
     path: Path, found: dict[str, Any], chunks: Callable[[Any], Iterator[Array]]
 ) -> Records:
@@ -77,6 +87,12 @@ def _records(
         raise InputError(f"{path}: `{key}` has shape {data.shape}; save it as {layout}")
     if data.dtype.kind not in "biuf":
         raise InputError(f"{path}: `{key}` has type {data.dtype}; save it as real numbers")
+
+    if "labels" not in found and (alias := {"y", "Y", "label", "target", "targets"} & set(found)):
+        raise InputError(
+            f"{path}: has `{min(alias)}` but no `labels`; rename it to `labels` if it holds the "
+            "true classes, or else remove it"
+        )
 
     def checked() -> Iterator[Array]:
         start = 0

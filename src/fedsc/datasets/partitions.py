@@ -185,6 +185,8 @@ def _without_reuse(
             claims[label].append((device, count))
     parts: list[list[Array]] = [[np.empty(0, np.int64)] for _ in demands]
     for label, claim in enumerate(claims):
+        if not claim and not capped:  # nobody drew this class, yet all records are to be dealt
+            claim.append((int(stream(seed, "unclaimed", str(label)).integers(len(demands))), 1))
         if claim:
             devices, counts = np.array(claim).T
             rows = stream(seed, "records", f"class {label}").permutation(members[label])

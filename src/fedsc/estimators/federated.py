@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+import numpy as np
 from scipy import sparse
 
 from fedsc.errors import InputError
@@ -22,11 +23,16 @@ class FederatedEstimator(MethodEstimator):
         """
         round_ = Round(*self._start())
         devices = by_name(X)
-        donors = dict.fromkeys(devices) if groups is None else by_name(groups)
+        donors = (
+            dict.fromkeys(devices)
+            if groups is None
+            else by_name(list(groups) if isinstance(groups, np.ndarray) else groups)
+        )
         if donors.keys() != devices.keys():
             raise InputError(
                 "groups must have one entry for each device of X, under the same names"
             )
+        _require_same_columns(devices)
         states, uploads = {}, {}
         with use_threads(1):
             for name, points in devices.items():
@@ -69,6 +75,17 @@ def by_name(devices: Any) -> dict[str, Any]:
     if not named:
         raise InputError("there are no devices; give a list of arrays, one for each device")
     return named
+
+
+def _require_same_columns(devices: dict[str, Any]) -> None:
+    """Features are matched by position, so data frames must agree on their names."""
+    named = [(name, list(X.columns)) for name, X in devices.items() if hasattr(X, "columns")]
+    for name, columns in named:
+        if columns != named[0][1]:
+            raise InputError(
+                f"device {name} has other columns than device {named[0][0]}, or another order; "
+                "select the same columns, in the same order, on all"
+            )
 
 
 def laid_out_like(devices: Any, values: list[Any]) -> Any:

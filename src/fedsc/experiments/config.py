@@ -1,5 +1,6 @@
 """The config's one typed definition. The JSON schema and the key reference come from it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -56,6 +57,18 @@ class Experiment(Schema):
     diagnostics: list[Literal["affinity", "incoherence", "inradius"]] = Field(
         [], description="The costly theory diagnostics to compute as well."
     )
+
+    @field_validator("published")
+    @classmethod
+    def _as_on_the_axes(cls, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """YAML takes 1e-3 for text, and the name of a case for a number if it looks like one."""
+
+        def read(key: str, value: Any) -> Any:
+            if key in ("method", "case"):
+                return str(value)
+            return float(value) if re.fullmatch(r"[\d.]+[eE][-+]?\d+", str(value)) else value
+
+        return [{key: read(key, value) for key, value in entry.items()} for entry in entries]
 
     @field_validator("seeds")
     @classmethod

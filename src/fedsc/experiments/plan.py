@@ -13,7 +13,9 @@ from typing import Any, Self
 RESULTS = Path("results")
 TABLE = RESULTS / "metrics.tsv"
 REPORT = RESULTS / "report.html"
+FIGURES = RESULTS / "figures"
 STORE = RESULTS / "mlflow.db"
+ARTIFACTS = RESULTS / "mlflow-artifacts"
 BOOKKEEPING = RESULTS / "run"
 PLAN_VARIABLE = "FEDSC_PLAN"
 
@@ -71,7 +73,7 @@ class Step:
 
     def runtime_minutes(self, attempt: int) -> int:
         """Ample for a slow node and a busy file system, and three times as much on each retry."""
-        return math.ceil((5 + 5 * self.seconds / 60) * 3 ** (attempt - 1))
+        return math.ceil((5 + 10 * self.seconds / 60) * 3 ** (attempt - 1))
 
     def requested_memory_mb(self, attempt: int) -> int:
         return math.ceil((500 + 1.5 * self.memory_mb) * 2 ** (attempt - 1))

@@ -126,7 +126,7 @@ class _Planner:
         """What the source's records are, wherever its files lie."""
         source = dealing.source
         content = source.model_dump(mode="json", exclude={"path", "files"})
-        content["content"] = [self.inputs.of(path)[1] for path in source.paths()]
+        content["content"] = [self.inputs.of(path)[1] for path in source.inputs()]
         if isinstance(source, Sites):
             content["names"] = [path.name for path in source.paths()]
         elif isinstance(source, Downloadable) and not source.path:
@@ -134,7 +134,7 @@ class _Planner:
         return content
 
     def _whereabouts(self, dealing: Dealing) -> dict[str, Any]:
-        stamps = {str(path): self.inputs.of(path)[0] for path in dealing.source.paths()}
+        stamps = {str(path): self.inputs.of(path)[0] for path in dealing.source.inputs()}
         return {"data": dealing.source.model_dump(mode="json"), "stamps": stamps}
 
     def _records(self, dealing: Dealing) -> Step:

@@ -29,9 +29,12 @@ class Size:
         devices = (partition and partition.devices) or outline.sites or 1
         points = (outline.records or 0) / devices
         fewest = most = outline.classes or 1
-        if partition is None or partition.scheme == "natural":
+        if partition is None:  # only a guess, so it must never exceed a limit
+            points = min(points, MOST_POINTS_AT_ONCE / devices)
+            return cls(devices, points, points, most, dealing.width)
+        if partition.scheme == "natural":
             points = (outline.records or 0) / (outline.sites or 1)
-            limit = (partition and partition.points_per_device) or outline.records or 0
+            limit = partition.points_per_device or outline.records or 0
             return cls(devices, min(points, limit), min(4 * points, limit), most, dealing.width)
         fewest, most = partition.class_range(most)
         wanted = [partition.points_per_device or math.inf]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from fedsc.atomic import write_text
 from fedsc.errors import InputError
 from fedsc.experiments import bundle, status
 from fedsc.experiments.plan import BOOKKEEPING, PLAN_VARIABLE, WHOLE, Plan, Step
@@ -97,7 +96,7 @@ class Wiring:
         return lambda wildcards, attempt: self._step(stage, wildcards).runtime_minutes(attempt)
 
     def remember_config(self) -> None:
-        write_text(status.LAST_CONFIG, self.plan.config)
+        status.remember_config(self.plan)
 
     def print_summary(self) -> None:
         from fedsc.experiments.summary import summary

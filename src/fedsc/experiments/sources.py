@@ -1,6 +1,7 @@
 """The `data` section of a config, and what can be known of each source before any job runs."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -14,7 +15,10 @@ from fedsc.datasets.preprocessing import Preprocessing
 from fedsc.datasets.tables import site_names
 from fedsc.datasets.tables.options import ReadOptions
 from fedsc.errors import InputError
+from fedsc.experiments.fingerprints import file_stamp
 from fedsc.schema import Count, Schema, suggest
+
+_TEN_X_TABLE = re.compile(r"(barcodes|features|genes)\.tsv", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,10 @@ class Source(Schema):
     def paths(self) -> list[Path]:
         """The user's files and folders that it reads."""
         return []
+
+    def inputs(self) -> list[Path]:
+        """Those, and any files beside them that reading them takes in."""
+        return self.paths()
 
     def label(self) -> str:
         return self.source
@@ -145,15 +153,20 @@ class Sites(ReadOptions, Source):
     preprocess: Preprocessing = Field("none", description="What is done to the values first.")
 
     def outline(self) -> Outline:
-        # Reading the tables is a job's work; their bytes give a generous guess at the size.
+        # Reading the tables is a job's work; the largest one's bytes give a guess at the size.
         site_names(self.paths())
-        files = [file for path in self.paths() for file in (path, *path.rglob("*"))]
-        entries = sum(file.stat().st_size for file in files if file.is_file())
+        sizes = [sum(size for _, size, *_ in file_stamp(path)) for path in self.paths()]
         classes = 20 if self.label_column else None
-        return Outline(1 + entries // 1000, 1000, classes, sites=len(self.files))
+        return Outline(len(sizes) * (1 + max(sizes) // 4000), 1000, classes, sites=len(sizes))
 
     def paths(self) -> list[Path]:
         return [Path(file).expanduser() for file in self.files]
+
+    def inputs(self) -> list[Path]:
+        """A 10x matrix takes its ids and features from the tables beside it."""
+        matrices = [path for path in self.paths() if ".mtx" in path.name.lower()]
+        beside = [file for path in matrices for file in sorted(path.parent.iterdir())]
+        return self.paths() + [file for file in beside if _TEN_X_TABLE.search(file.name)]
 
 
 SOURCES: dict[str, type[Source]] = {

@@ -2,11 +2,23 @@
 
 import json
 import os
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedsc.experiments.plan import BOOKKEEPING, REPORT, STORE, TABLE, Plan, Row, Step
+from fedsc.atomic import write_text
+from fedsc.experiments.plan import (
+    ARTIFACTS,
+    BOOKKEEPING,
+    FIGURES,
+    REPORT,
+    STORE,
+    TABLE,
+    Plan,
+    Row,
+    Step,
+)
 from fedsc.experiments.score_files import FAILED, PENDING, Scores
 
 LAST_CONFIG = BOOKKEEPING / "last-config.txt"
@@ -98,7 +110,7 @@ def prepare_run(plan: Plan) -> list[str]:
             culprit.unlink(missing_ok=True)
             scores_file.unlink(missing_ok=True)
     # A server may have lost runs since, and only asking it can tell.
-    in_store = STORE.exists() and not os.environ.get("MLFLOW_TRACKING_URI")
+    in_store = not os.environ.get("MLFLOW_TRACKING_URI") and STORE.exists() and _store_opens()
     whole = {"mlflow_error": None, "local": True, "bytes": published_sizes()}
     if not (finished and in_store and read_receipt(plan) == whole):
         plan.receipt.unlink(missing_ok=True)
@@ -106,7 +118,18 @@ def prepare_run(plan: Plan) -> list[str]:
 
 
 def published_sizes() -> list[int]:
-    return [path.stat().st_size if path.exists() else -1 for path in (TABLE, REPORT)]
+    """They tell whether what was published is still all there."""
+    return [disk_used(path)[0] for path in (TABLE, REPORT, FIGURES, ARTIFACTS)]
+
+
+def _store_opens() -> bool:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(STORE)) as database:
+        return bool(database.execute("SELECT count(*) FROM runs").fetchone()[0])
+    return False
+
+
+def remember_config(plan: Plan) -> None:
+    write_text(LAST_CONFIG, plan.config)
 
 
 def read_receipt(plan: Plan) -> dict[str, object]:

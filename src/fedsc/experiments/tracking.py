@@ -1,6 +1,7 @@
 """Logging to MLflow. The result files are the truth, and the store is brought in line with them."""
 
 import logging
+import math
 import os
 import secrets
 import sqlite3
@@ -9,16 +10,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from fedsc import __version__
 from fedsc.atomic import write_bytes, write_text
 from fedsc.experiments.fingerprints import digest
-from fedsc.experiments.plan import BOOKKEEPING, RESULTS, STORE, Plan
+from fedsc.experiments.plan import ARTIFACTS, BOOKKEEPING, RESULTS, STORE, Plan
 from fedsc.experiments.score_files import DONE, FAILED, PENDING, TIMED_OUT
 from fedsc.experiments.status import Outcome
 from fedsc.storage.describe import file_digest
 
-ARTIFACTS = RESULTS / "mlflow-artifacts"
 QUIET_ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 
 _RUN_STATUS = {DONE: "FINISHED", FAILED: "FAILED", TIMED_OUT: "KILLED"}
@@ -98,11 +100,12 @@ class Tracker:
         kept: dict[str, Any] = {}
         for run in sorted(self._runs(experiment), key=lambda run: run.info.lifecycle_stage):
             key, active = run.data.tags.get("fedsc.key"), run.info.lifecycle_stage == "active"
-            if key in wanted and key not in kept:
+            ours = key and (self.is_local or run.data.tags.get("fedsc.folder") == self.owner)
+            if key in wanted and key not in kept and not (ours and _is_outdated(run, wanted[key])):
                 kept[key] = run
                 if not active:
                     self.client.restore_run(run.info.run_id)
-            elif key and active and (self.is_local or run.data.tags["fedsc.folder"] == self.owner):
+            elif ours and active:
                 self.client.delete_run(run.info.run_id)
         return kept
 
@@ -151,7 +154,9 @@ class Tracker:
                 [Param(k, str(v)[:6000]) for k, v in values.items() if k not in run.data.params],
             )
             self.client.set_terminated(run_id, _RUN_STATUS[outcome.status])
-        if figures and run.data.tags.get("fedsc.figures") != stamp:
+        folder = Path(url2pathname(urlparse(run.info.artifact_uri).path))
+        lost = self.is_local and not all((folder / path.name).exists() for path in figures)
+        if figures and (lost or run.data.tags.get("fedsc.figures") != stamp):
             for path in figures:
                 self.client.log_artifact(run_id, str(path))
             self.client.set_tag(run_id, "fedsc.figures", stamp)
@@ -162,6 +167,16 @@ def _run_key(outcome: Outcome) -> str:
     return digest(
         [row.method, row.seed, row.axes.get("case"), row.params, row.key, outcome.status]
     )[:24]
+
+
+def _is_outdated(run: Any, outcome: Outcome) -> bool:
+    """Whether the trial was computed again since, and so has other times."""
+    logged = run.data.metrics
+    return any(
+        not math.isclose(logged[name], value, rel_tol=1e-6, abs_tol=1e-12)
+        for name, value in outcome.metrics.items()
+        if name in logged
+    )
 
 
 def _create_store() -> None:

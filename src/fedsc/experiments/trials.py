@@ -198,7 +198,7 @@ def _resolve(
         "partition": copy.copy(experiment.partition),
         "methods": dict(experiment.methods[method]),
     }
-    for key, value in overrides.items():
+    for key, value in sorted(overrides.items(), key=lambda item: "." in item[0]):  # wholes first
         top, _, rest = key.partition(".")
         if not rest:
             tree[top] = copy.copy(value)

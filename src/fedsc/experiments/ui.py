@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from fedsc.errors import InputError
-from fedsc.experiments.plan import RESULTS, STORE
-from fedsc.experiments.tracking import ARTIFACTS, QUIET_ENVIRONMENT, relocate_artifacts, store_uri
+from fedsc.experiments.plan import ARTIFACTS, RESULTS, STORE
+from fedsc.experiments.tracking import QUIET_ENVIRONMENT, relocate_artifacts, store_uri
 
 _HOST = "127.0.0.1"
 # Without this the UI opens on its pages for language models.

@@ -26,6 +26,7 @@ from fedsc.numerics.points import (
     Directions,
     Graph,
     Points,
+    dense,
     distinct_directions,
     gram_matrix,
 )
@@ -68,7 +69,7 @@ def summarize(
     unit = directions.points
     gram = gram_matrix(unit) if unit.shape[0] <= GRAM_LIMIT else None
     graph = settings.graph(unit, gram)
-    pieces = _segment(graph, directions, settings, rng)
+    pieces = _segment(graph, points, directions, settings, rng)
     if settings.min_cluster_size > 1 and len(pieces):
         links = piece_links(graph, pieces) + 1e-9 * _closeness(unit, pieces)
         pieces = merge_small_pieces(
@@ -95,16 +96,18 @@ def summarize(
 
 
 def _segment(
-    graph: Graph, directions: Directions, settings: FedSCSettings, rng: np.random.Generator
+    graph: Graph,
+    points: Points,
+    directions: Directions,
+    settings: FedSCSettings,
+    rng: np.random.Generator,
 ) -> Array:
     """The piece of each direction, numbered from 0 without gaps."""
     count, components = settings.local_clusters, None
     if count == "auto":
         most = settings.max_local_clusters
-        copies = np.bincount(directions.index + 1, minlength=1)[1:]
-        if len(copies) <= most and (copies >= 3).all():
-            # One-dimensional subspaces: each has shrunk to a single node, so the graph is no guide.
-            return np.arange(len(copies))
+        if graph.shape[0] <= most and _lie_on_lines(points, directions):
+            return np.arange(graph.shape[0])
         components = spectrum(graph, most + 1, tolerance=1e-2)
         warn_count(
             len(components) > most,
@@ -113,6 +116,19 @@ def _segment(
         count = eigengap_count(components, most)
     pieces = spectral_clustering(graph, count, directions.points, rng, components)
     return (np.cumsum(np.bincount(pieces) > 0) - 1)[pieces]
+
+
+def _lie_on_lines(points: Points, directions: Directions) -> bool:
+    """Whether each direction is a one-dimensional subspace, of which a graph can tell nothing.
+
+    Then each has several points that are not mere repeats, and none is in the span of the others.
+    """
+    count = directions.points.shape[0]
+    if not count or np.bincount(directions.index + 1)[1:].min() < 3:
+        return False
+    along = [points[directions.index == k] @ dense(directions.points[[k]])[0] for k in range(count)]
+    varied = all(np.ptp(lengths) > 1e-3 * np.abs(lengths).max() for lengths in along)
+    return varied and np.linalg.eigvalsh(gram_matrix(directions.points))[0] > 1e-5
 
 
 def _closeness(unit: Points, pieces: Array) -> Array:

@@ -51,6 +51,8 @@ def as_points(data: Any) -> Points:
 
 
 def _as_numbers(data: Any) -> Array:
+    if np.ma.is_masked(data):
+        raise InputError("some values are masked; fill or remove them")
     try:
         values = np.asarray(data)
         return values.astype(np.float64) if values.dtype == object else values

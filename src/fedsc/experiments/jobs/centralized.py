@@ -8,7 +8,7 @@ from scipy import sparse
 from fedsc.experiments.jobs.job import Job
 from fedsc.experiments.jobs.labels import device_result
 from fedsc.experiments.jobs.settings import method_and_settings
-from fedsc.experiments.jobs.shards import device_names, read_shard
+from fedsc.experiments.jobs.shards import device_names, drawn_records, read_shard
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import as_points
 from fedsc.numerics.threads import use_threads
@@ -33,12 +33,11 @@ def cluster_pooled(job: Job) -> None:
     warm_up()
     with use_threads(job.threads), job.notes.collect(), job.clock():
         found = method.cluster(points, settings, stream(job.spec["seed"], "cluster"))
-    results = {
-        name: device_result(job, name, shard, labels, labels >= 0)
-        for (name, shard), labels in zip(
-            shards.items(), np.split(found.labels, ends[:-1]), strict=True
-        )
-    }
+    results = drawn_records(step)
+    for (name, shard), labels in zip(
+        shards.items(), np.split(found.labels, ends[:-1]), strict=True
+    ):
+        results[name] |= device_result(job, name, shard, labels, labels >= 0)
     arrays = graph_arrays(found.graph) | {"nodes": found.nodes}
     write_file(job.outputs[0], "graph", arrays, seconds=job.spent)
     write_batch(job.outputs[1], "labels", results, **job.footer())

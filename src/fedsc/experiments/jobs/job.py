@@ -3,7 +3,6 @@
 import resource
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -74,13 +73,13 @@ class Job:
         if limit:
             signal.signal(signal.SIGPROF, self._stop)
             signal.setitimer(signal.ITIMER_PROF, max(limit - self.spent, 1e-6))
-        start = time.process_time()
+        start = _cpu_seconds()
         try:
-            yield lambda: time.process_time() - start
+            yield lambda: _cpu_seconds() - start
         finally:
             if limit:
                 signal.setitimer(signal.ITIMER_PROF, 0)
-            self.spent += time.process_time() - start
+            self.spent += _cpu_seconds() - start
 
     def _stop(self, *_: object) -> None:
         self.timed_out = True
@@ -97,6 +96,12 @@ class Job:
         for path, stamp in self.spec["stamps"].items():
             if not Path(path).exists() or digest(file_stamp(Path(path))) != stamp:
                 raise InputError(f"{path} changed after the run started; run again")
+
+
+def _cpu_seconds() -> float:
+    """`time.process_time` would advance in steps of milliseconds while the alarm is set."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_utime + usage.ru_stime
 
 
 def peak_memory_mb() -> float:

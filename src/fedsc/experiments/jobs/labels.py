@@ -6,7 +6,7 @@ from fedsc.datasets.tables import write_labels
 from fedsc.errors import warn_count
 from fedsc.experiments.jobs.job import Job
 from fedsc.experiments.jobs.settings import start_round
-from fedsc.experiments.jobs.shards import Shard, read_shard
+from fedsc.experiments.jobs.shards import Shard, drawn_records, read_shard
 from fedsc.numerics.points import UNASSIGNED, Array, look_up
 from fedsc.numerics.threads import use_threads
 from fedsc.numerics.warm_up import warm_up
@@ -20,7 +20,7 @@ def write_back(job: Job) -> None:
     needs_shards = round_.method.needs_points or job.spec["sites"]
     if round_.method.needs_points:
         warm_up()
-    results = {}
+    results = drawn_records(job.parent("shards"))
     with use_threads(job.threads):
         for path in job.parent("local").files("state.h5"):
             for name, state in read_batch(path, "states")[0].items():
@@ -31,7 +31,7 @@ def write_back(job: Job) -> None:
                         name, shard.points, LocalState(state), Reply(replies[name])
                     )
                     seconds = seconds + elapsed()
-                results[name] = device_result(job, name, shard, *found) | {"seconds": seconds}
+                results[name] |= device_result(job, name, shard, *found) | {"seconds": seconds}
     write_batch(job.outputs[-1], "labels", results, **job.footer())
 
 

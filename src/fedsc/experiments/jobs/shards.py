@@ -56,6 +56,13 @@ def read_truth(step: Step) -> Iterator[tuple[str, dict[str, Array]]]:
         yield from read_batch(path, "truth")[0].items()
 
 
+def drawn_records(step: Step) -> dict[str, dict[str, Array]]:
+    """For each device, `records`: the rows of the data that it drew, if the data has rows."""
+    return {
+        name: {k: v for k, v in own.items() if k == "records"} for name, own in read_truth(step)
+    }
+
+
 def class_counts(step: Step) -> tuple[int, int]:
     """All that a method may learn from true labels: the classes drawn, and the most on a device."""
     drawn: set[int] = set()
