@@ -71,7 +71,7 @@ def root_coordinates(levelled: Levelled) -> Array:
 
 
 def leading_span(points: Array, rank: int) -> Array:
-    """At most `rank` orthonormal columns that hold most of the points' energy."""
+    """At most `rank` orthonormal columns that span the points, or random mixtures of them."""
     if len(points) > rank:
         mixes = np.random.default_rng(0).standard_normal((rank, len(points)), np.float32)
         points = mixes @ points

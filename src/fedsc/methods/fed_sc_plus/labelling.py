@@ -1,10 +1,18 @@
-"""On the device: label points from the reply."""
+"""On the device: label points from the reply.
+
+labels      int32 (P,)             the cluster of each of the device's pieces
+prototypes  float32 (K, features)  a linear scorer for each cluster, or the axes of their bases
+offsets     float32 (K,)           with scorers: their constant terms
+recentred   uint8 (1,)             with scorers: 1 if the device is to centre on its own mean
+owners      int32 (K,)             with bases: the cluster of each axis
+"""
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
 from fedsc.errors import InputError, warn_count
+from fedsc.methods.fed_sc_plus.uploads import first_rows
 from fedsc.methods.pieces import warn_unlabelled
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_lengths, unit_rows
 from fedsc.numerics.whitening import Levelled
@@ -52,10 +60,8 @@ def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         beliefs = _likelihoods(unit, state, reply)
         beliefs *= _piece_shares(state, reply, beliefs.shape[1])
     else:
-        clusters = np.arange(reply["labels"].max() + 1)
-        beliefs = _likelihoods(unit, state, _own_prototypes(state)) @ (
-            reply["labels"][:, None] == clusters
-        )
+        in_cluster = reply["labels"][:, None] == np.arange(reply["labels"].max() + 1)
+        beliefs = _likelihoods(unit, state, _own_prototypes(state)) @ in_cluster
     labels, confidence = _decide(beliefs)
     zero = squared_lengths(unit) == 0
     warn_count(np.count_nonzero(zero), "point(s) are all zero and get the label -1")
@@ -78,11 +84,11 @@ def _likelihoods(unit: Points, state: LocalState, reply: Reply) -> Array:
     if "offsets" in reply:
         offsets = reply["offsets"]
         if "recentred" in reply and reply["recentred"].any() and len(reply["labels"]):
-            offsets = -prototypes @ unit_rows(state["vectors"], np.float32).mean(axis=0)
+            means = unit_rows(state["vectors"][first_rows(state["owners"])], np.float32)
+            offsets = -prototypes @ means.mean(axis=0)
         scores = Levelled.of(unit).times(prototypes.T) + offsets
     else:
-        starts = np.flatnonzero(np.diff(reply["owners"], prepend=-1))
-        explained = np.add.reduceat((unit @ prototypes.T) ** 2, starts, axis=1)
+        explained = np.add.reduceat((unit @ prototypes.T) ** 2, first_rows(reply["owners"]), axis=1)
         # Only the ratio of two residuals matters, so the noise level need not be known.
         scores = -4 * np.log(np.maximum(1 - explained, 1e-4))
     return softmax(scores.astype(np.float64), axis=1)

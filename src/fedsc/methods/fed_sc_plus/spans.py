@@ -12,12 +12,14 @@ from fedsc.numerics.threads import map_blocks
 
 _MOST_REFERENCES = 4000  # pieces that others are compared with, so that the cost stays linear
 _NEIGHBOURS = 10
-_CONTRAST = 8
+_CONTRAST = 8  # a power of the affinities, since even unrelated subspaces overlap
 _BLOCK = 64
 _MOST_DIMENSIONS = 40
 
 
 class Spans:
+    """The pieces' axes, weighted so that two pieces with one span have an affinity near 1."""
+
     link_weight = 0.5  # a span, unlike a mean, already describes all of its class
 
     def __init__(self, pool: Pool) -> None:

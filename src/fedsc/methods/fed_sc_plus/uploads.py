@@ -86,7 +86,11 @@ class Pool:
     @property
     def starts(self) -> Array:
         """The row of each piece's first vector."""
-        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+        return first_rows(self.owners)
+
+
+def first_rows(owners: Array) -> Array:
+    return np.flatnonzero(np.diff(owners, prepend=-1))
 
 
 def pool_uploads(uploads: list[Upload]) -> Pool:
