@@ -133,7 +133,9 @@ def test_clusters_that_follow_the_sites_are_pointed_out(fedsc):
     for kind, name in enumerate("abc"):
         frame = pd.read_csv(f"{name}.csv").rename(columns={"g0": "<b>"})
         frame[frame["kind"] == f"kind {kind}"].to_csv(f"{name}.csv", index=False)
-    assert "follow the sites" in fedsc("cluster a.csv b.csv c.csv --clusters 3 --out all")
+    assert "follow the sites" in fedsc(
+        "cluster a.csv b.csv c.csv --clusters 3 --method k-fed --out all"
+    )
     page = Path("all/report.html").read_text("utf-8")
     assert "follow the sites" in page
     assert "&lt;b&gt;" in page
