@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from fedsc.sites import messages
+from fedsc.storage import untrusted
 
 COMBINE = "server combine a/upload.h5 b/upload.h5 {} --study study.yaml --out again"
 APPLY = "site apply a {} --out labels.csv"
@@ -85,8 +86,8 @@ def test_truncated_and_oversized_uploads_are_refused(fedsc, monkeypatch):
 
 @pytest.mark.parametrize("fault", [lambda _: os._exit(139), lambda _: time.sleep(60)])
 def test_a_file_that_crashes_or_hangs_hdf5_is_named(fedsc, monkeypatch, fault):
-    monkeypatch.setattr(messages, "read_attributes", fault)
-    monkeypatch.setattr(messages, "_SECONDS_TO_OPEN", 0.2)
+    monkeypatch.setattr(untrusted, "read_attributes", fault)
+    monkeypatch.setattr(untrusted, "_SECONDS_TO_OPEN", 0.2)
     assert "a/upload.h5: is damaged" in fedsc(COMBINE.format(""), fails=True)
 
 

@@ -1,6 +1,7 @@
 """Entry point. Commands import what they need only when they run, so that `--help` is quick."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from fedsc.errors import FedSCWarning, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ± and × must not stop an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
     parser = argparse.ArgumentParser(

@@ -206,5 +206,12 @@ def _ui(arguments: argparse.Namespace) -> None:
 
 def _inspect(arguments: argparse.Namespace) -> None:
     from fedsc.storage.describe import describe
+    from fedsc.storage.untrusted import require_openable
 
-    print(describe(arguments.file))
+    require_openable(arguments.file)
+    try:
+        print(describe(arguments.file))
+    except InputError:
+        raise
+    except (KeyError, RuntimeError, TypeError, ValueError):  # h5py's ways to meet broken records
+        raise InputError(f"{arguments.file}: is damaged; ask for it again") from None

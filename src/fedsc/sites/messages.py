@@ -1,9 +1,7 @@
 """The two files that travel. Whoever receives one treats it as untrusted."""
 
-import multiprocessing
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +15,13 @@ from fedsc.sites.outputs import check_site_name
 from fedsc.sites.study import Study
 from fedsc.storage.describe import file_digest
 from fedsc.storage.hdf5 import datasets, open_file, read_attributes, write_file
+from fedsc.storage.untrusted import require_openable
 
 UPLOAD, REPLY, STATE = "site-upload", "site-reply", "site-state"
 
 MAX_BYTES = 1_000_000_000
 MAX_VECTORS = 50_000
 _OVERHEAD_BYTES = 100_000  # HDF5's own records take a few thousand
-_SECONDS_TO_OPEN = 30
 _OTHER_KINDS = {
     STATE: "a site's private file, which must not leave the site; delete this copy, and ask "
     "for its upload.h5",
@@ -128,8 +126,7 @@ def _read_message(path: Path, kind: str, study: Study) -> tuple[dict[str, Array]
     size = path.stat().st_size if path.is_file() else 0
     if size > MAX_BYTES:
         raise InputError(f"{path}: is too large, {size:,} bytes; the limit is {MAX_BYTES:,}")
-    if not _survives_opening(path):
-        raise InputError(f"{path}: is damaged; ask for it again")
+    require_openable(path)
     try:
         with open_file(path) as file:
             attributes = read_attributes(file)
@@ -154,25 +151,6 @@ def _read_message(path: Path, kind: str, study: Study) -> tuple[dict[str, Array]
         if not np.isfinite(array).all():
             raise InputError(f"{path}: {name} has non-finite values (NaN or infinity); ask again")
     return arrays, attributes
-
-
-def _survives_opening(path: Path) -> bool:
-    """One wrong byte can crash or hang the HDF5 library, so a child process goes first."""
-    if "fork" not in multiprocessing.get_all_start_methods():
-        return True
-    child = multiprocessing.get_context("fork").Process(target=_open, args=(path,), daemon=True)
-    child.start()
-    child.join(_SECONDS_TO_OPEN)
-    survived = child.exitcode == 0
-    child.kill()
-    child.join()
-    return survived
-
-
-def _open(path: Path) -> None:
-    with suppress(Exception), open_file(path) as file:  # the parent reports ordinary errors
-        read_attributes(file)
-        datasets(file, path)
 
 
 def _check_envelope(path: Path, attributes: dict[str, Any], kind: str, study: Study) -> None:

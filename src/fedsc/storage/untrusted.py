@@ -1,0 +1,30 @@
+"""Files that came from elsewhere."""
+
+import multiprocessing
+from contextlib import suppress
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.storage.hdf5 import datasets, open_file, read_attributes
+
+_SECONDS_TO_OPEN = 30
+
+
+def require_openable(path: Path) -> None:
+    """One wrong byte can crash or hang the HDF5 library, so a child process goes first."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        return
+    child = multiprocessing.get_context("fork").Process(target=_open, args=(path,), daemon=True)
+    child.start()
+    child.join(_SECONDS_TO_OPEN)
+    survived = child.exitcode == 0
+    child.kill()
+    child.join()
+    if not survived:
+        raise InputError(f"{path}: is damaged; ask for it again")
+
+
+def _open(path: Path) -> None:
+    with suppress(Exception), open_file(path) as file:  # the parent reports ordinary errors
+        read_attributes(file)
+        datasets(file, path)

@@ -1,0 +1,53 @@
+"""Files as each released format version wrote them, from made-up data. Never regenerate them."""
+
+import csv
+import shutil
+
+import pytest
+from helpers import ROOT
+
+from fedsc.cli.main import main
+from fedsc.experiments.score_files import Scores
+from fedsc.storage.batches import read_batch
+
+pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
+
+
+@pytest.fixture(
+    autouse=True, params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda p: p.name
+)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    return tmp_path / "stored"
+
+
+def clusters(path):
+    with path.open() as file:
+        return [(row["id"], row["cluster"]) for row in csv.DictReader(file)]
+
+
+def fedsc(command):
+    assert main(command.split()) == 0
+
+
+def test_a_sites_state_and_reply_still_give_its_labels(stored):
+    fedsc("site apply a a.reply.h5 --out again.csv")
+    fedsc("site predict a a.csv --label-column kind --out new.csv")
+    expected = clusters(stored / "labels.csv")
+    assert clusters(stored / "again.csv") == clusters(stored / "new.csv") == expected
+
+
+def test_the_study_and_its_uploads_still_combine(stored):
+    fedsc("server combine a/upload.h5 b.upload.h5 c.upload.h5 --study study.yaml --out replies")
+    fedsc("site apply a replies/a.reply.h5 --out again.csv")
+    found = [cluster for _, cluster in clusters(stored / "again.csv")]
+    assert found[0] != found[-1]
+    assert found == [found[0]] * 24 + [found[-1]] * 24
+
+
+def test_labels_and_scores_still_open(stored):
+    devices, _ = read_batch(stored / "labels.h5", "labels")
+    scores = Scores.read(stored / "scores.json")
+    assert [len(device["labels"]) for device in devices.values()] == [16] * 6
+    assert (scores.status, scores.metrics["points"]) == ("done", 96)
+    assert scores.labels_bytes == (stored / "labels.h5").stat().st_size
