@@ -121,6 +121,21 @@ def test_clusters_do_not_follow_the_sites_batch_effects():
     assert score(truth, FedSCPlus(5, random_state=0).fit_predict(shifted)) > 99
 
 
+def test_two_classes_are_found_under_batch_effects():
+    devices, truth = blob_devices(0, devices=4, classes=2, per_device=2)
+    rng = np.random.default_rng(1)
+    shifted = [x + 6 * rng.random(40) for x in devices]
+    assert score(truth, FedSCPlus(2, random_state=0).fit_predict(shifted)) > 99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sites_with_one_class_each_are_not_taken_for_batches(seed):
+    rng = np.random.default_rng(seed)
+    devices = [rng.poisson(rng.gamma(1, 3, 50), (200, 50)) for _ in range(3)]
+    truth = [np.full(200, site) for site in range(3)]
+    assert score(truth, FedSCPlus(3, random_state=0).fit_predict(devices)) == 100
+
+
 def test_brightness_and_contrast_do_not_matter():
     devices, truth = blob_devices(0, width=400)
     rng = np.random.default_rng(0)

@@ -20,6 +20,8 @@ _BLOCK = 256
 _TOTAL_SHARE = 0.01  # of the total scatter, added where the other kinds say too little
 _SHARPNESS = 18.0  # turns whitened cosines into log-probabilities
 _CLEAR_GAIN = 0.05  # in the mean cosine between a piece and its best match on another device
+_CLEAR_ASYMMETRY = 0.12  # by which that must beat the match of the piece's opposite
+_CLOSE_MATCH = 0.7  # unless it is this good: two classes are opposite each other once centred
 
 
 class Cones:
@@ -74,18 +76,22 @@ class Cones:
     def _has_batch_effects(self, points: Array) -> bool:
         """Whether centring each device on its own mean clearly brings the devices together.
 
-        It does so where they hold the same classes, measured differently, and does the opposite
-        where they hold different classes.
+        It does so where they hold the same classes, measured differently. But it also does where
+        each holds one class of its own, and then leaves only the scatter within classes. That is
+        told apart by its symmetry: a piece's opposite matches elsewhere as well as the piece does.
         """
         devices = self.pool.devices
         rows = np.arange(0, len(points), math.ceil(len(points) / _BLOCK))
 
-        def agreement(points: Array) -> float:
+        def agreement(points: Array, sign: int = 1) -> float:
             unit = unit_rows(points, np.float32)
-            cosines = unit[rows] @ unit.T
+            cosines = sign * unit[rows] @ unit.T
             return float(np.where(devices[rows, None] == devices, 0, cosines).max(axis=1).mean())
 
-        return agreement(self._less_device_means(points)) > agreement(points) + _CLEAR_GAIN
+        if agreement(self._less_device_means(points)) <= agreement(points) + _CLEAR_GAIN:
+            return False
+        left = self._less_device_means(self.centred)
+        return agreement(left) > min(agreement(left, -1) + _CLEAR_ASYMMETRY, _CLOSE_MATCH)
 
     def _cluster_metric(self, residuals: Array) -> Array:
         return whitening(residuals.T @ residuals + _TOTAL_SHARE * (self.centred.T @ self.centred))
