@@ -20,7 +20,7 @@ _BLOCK = 256
 _TOTAL_SHARE = 0.01  # of the total scatter, added where the other kinds say too little
 _SHARPNESS = 18.0  # turns whitened cosines into log-probabilities
 _CLEAR_GAIN = 0.05  # in the mean cosine between a piece and its best match on another device
-_CLEAR_ASYMMETRY = 0.12  # by which that must beat the match of the piece's opposite
+_CLEAR_ASYMMETRY = 0.07  # by which that must beat the match of the piece's opposite
 _CLOSE_MATCH = 0.7  # unless it is this good: two classes are opposite each other once centred
 
 
