@@ -5,6 +5,7 @@ python benchmarks/scale.py [planning] [devices] [server] [large-device] [streami
 
 import sys
 import tempfile
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import h5py
 import numpy as np
 from common import table_rows, timed_run, write_config
 
+from fedsc.experiments.jobs.__main__ import run as run_job
+from fedsc.experiments.planning import plan_file
 from fedsc.experiments.status import disk_used
 
 
@@ -42,13 +45,15 @@ def run(folder: Path, title: str, experiment: dict[str, Any]) -> dict[str, float
 
 
 def planning(root: Path) -> None:
-    """500 trials that share no step. To finish them is quick only if they are small and simple."""
+    """The planned trials share no step. The finished ones share their shards, to finish sooner."""
     seconds = {}
     for trials in (1, 500):
         folder = root / str(trials)
-        experiment = synthetic(400, 1, 2, subspaces=2) | {"seeds": list(range(trials))}
-        write_config(folder, {"scale": experiment | {"methods": {"k": {"method": "k-fed"}}}})
+        write_config(folder, {"scale": synthetic(400, 3) | {"seeds": list(range(trials))}})
         plan = timed_run(folder, "--", "--dry-run")[1]
+        noise = {"methods.k.channel_noise": [trial / 1e6 for trial in range(trials)]}
+        quick = {"methods": {"k": {"method": "k-fed"}}, "sweep": noise}
+        write_config(folder, {"scale": synthetic(400, 1, 2, subspaces=2) | quick})
         finish_in_process(folder)
         seconds[trials] = plan, timed_run(folder)[1], timed_run(folder, "--", "--dry-run")[1]
     titles = ("planning", "nothing to do", "nothing to do, asking Snakemake")
@@ -57,12 +62,7 @@ def planning(root: Path) -> None:
 
 
 def finish_in_process(folder: Path) -> None:
-    """Run the plan's real jobs without starting 2,500 interpreters, and then publish."""
-    from contextlib import chdir, redirect_stdout
-
-    from fedsc.experiments.jobs.__main__ import run as run_job
-    from fedsc.experiments.planning import plan_file
-
+    """Run the plan's real jobs without starting 1,500 interpreters, and then publish."""
     with chdir(folder), redirect_stdout(None):
         plan = plan_file(Path("config.yaml"))
         for step in (step for steps in plan.steps.values() for step in steps.values()):
