@@ -69,6 +69,14 @@ def test_spare_components_and_isolated_nodes_join_the_nearest_cluster():
     assert accuracy(points[:, 1].astype(int), labels) == 100
 
 
+def test_stray_pairs_take_no_cluster_from_a_large_graph():
+    graph, truth = planted([200, 200], 0.1)
+    graph = sparse.csr_array(sparse.block_diag([graph, *[1 - np.eye(2)] * 3]).toarray())
+    truth = np.append(truth, [0, 0, 1, 1, 0, 0])
+    labels = spectral_clustering(graph, 2, np.eye(2)[truth], np.random.default_rng(0))
+    assert accuracy(truth, labels) == 100
+
+
 def test_lloyd_matches_scikit_learn_from_the_same_start():
     points = np.random.default_rng(0).standard_normal((300, 4))
     labels, centres, spread = lloyd(points, points[:6])

@@ -18,6 +18,7 @@ from fedsc.numerics.points import UNASSIGNED, Array, Graph, Points, dense
 from fedsc.numerics.threads import map_blocks
 
 _DENSE_NODES = 50  # LAPACK is faster up to this many nodes, plus five for each eigenvector
+_CRUMB_NODES = 4
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,18 @@ class Component:
     eigenvectors: Array  # (nodes, eigenvalues)
 
 
-def spectrum(graph: Graph, count: int, tolerance: float = 1e-3) -> list[Component]:
+def spectrum(
+    graph: Graph, count: int, tolerance: float = 1e-3, least: float = 2
+) -> list[Component]:
     """The components, largest first, with enough eigenpairs to hold the graph's `count` smallest.
 
-    Isolated nodes belong to no component. `tolerance` bounds the residuals in large components.
+    Those of fewer than `least` nodes are left out. `tolerance` bounds the residuals in large ones.
     """
     values, columns, starts = csr_parts(graph)
     labels = _component_labels(columns, starts)
     sizes = np.bincount(labels)
     groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
-    groups = sorted((nodes for nodes in groups if len(nodes) > 1), key=len, reverse=True)
+    groups = sorted((nodes for nodes in groups if len(nodes) >= least), key=len, reverse=True)
     components = []
     for nodes in groups:
         wanted = min(count - len(groups) + 1, len(nodes))
@@ -83,7 +86,9 @@ def spectral_clustering(
     if n_clusters >= size:
         return np.arange(size)
     if components is None:
-        components = spectrum(graph, n_clusters)
+        # A pair that explains only itself is no cluster where clusters have hundreds of points.
+        least = min(max(size / (20 * n_clusters), 2), _CRUMB_NODES + 1)
+        components = spectrum(graph, n_clusters, least=least)
     kept, left_over = components[:n_clusters], components[n_clusters:]
     labels = np.full(size, UNASSIGNED)
     used = 0
