@@ -101,6 +101,16 @@ def test_principal_axes_match_the_svd(shape, layout):
     np.testing.assert_allclose(np.abs(axes @ exact_axes[:3].T), np.eye(3), atol=1e-9)
 
 
+@pytest.mark.parametrize("offset", [0, 0.5, 5])
+def test_the_leading_axis_is_right_whether_or_not_it_dominates(offset):
+    points = np.random.default_rng(0).standard_normal((12, 40)) + offset
+    points[0], points[1:, 0] = np.eye(40)[0], 0  # a start that is itself a minor eigenvector
+    for rows in (points, points[::-1]):
+        values, axes = principal_axes(rows, 1)
+        _, exact_values, exact_axes = np.linalg.svd(rows)
+        assert (values[0], abs(axes[0] @ exact_axes[0])) == pytest.approx((exact_values[0], 1))
+
+
 def test_dimension_survives_noise_and_a_stray_point():
     rng = np.random.default_rng(0)
     points = rng.standard_normal((60, 4)) @ np.eye(4, 30) + 0.02 * rng.standard_normal((60, 30))

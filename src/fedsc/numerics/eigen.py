@@ -1,10 +1,12 @@
 """The leading eigenpairs of symmetric matrices."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import lapack, qr
 
+from fedsc.numerics.jit import kernel
 from fedsc.numerics.points import Array
 
 _MOST_DEGREE = 64  # of one Chebyshev filter
@@ -24,6 +26,39 @@ def dense_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     return values[:count][::-1], vectors[:, ::-1]
 
 
+def gram_eigenpairs(gram: Array, count: int) -> tuple[Array, Array]:
+    """As `dense_eigenpairs`, for a Gram matrix. One dominant pair is found far faster."""
+    if count == 1:
+        value, vector = _dominant_pair(np.ascontiguousarray(gram, np.float64))
+        if value:
+            return np.array([value]), vector[:, None]
+    return dense_eigenpairs(gram, count)
+
+
+@kernel
+def _dominant_pair(gram: Array) -> tuple[float, Array]:
+    """Power iteration. The value is 0 unless it settles on over half the trace, and so the top."""
+    size = len(gram)
+    vector, image, trace = gram[0].copy(), np.empty(size), 0.0
+    for i in range(size):
+        trace += gram[i, i]
+    for _ in range(40):
+        square, change = 1e-300, 0.0
+        for i in range(size):
+            total = 0.0
+            for j in range(size):
+                total += gram[i, j] * vector[j]
+            image[i] = total
+            square += total**2
+        length = np.sqrt(square)
+        for i in range(size):
+            change += (image[i] / length - vector[i]) ** 2
+            vector[i] = image[i] / length
+        if change < 1e-28:
+            return (length if 2 * length > trace > 1e-100 else 0.0), vector
+    return 0.0, vector
+
+
 def sparse_eigenpairs(
     values: Array, columns: Array, starts: Array, count: int, tolerance: float
 ) -> tuple[Array, Array]:
@@ -38,7 +73,7 @@ def sparse_eigenpairs(
     size = len(starts) - 1
     width = LANES * -(-(count + max(6, count // 5)) // LANES)
     matrix = (values.astype(np.float32), columns, starts)
-    block = np.random.default_rng(0).random((size, width), np.float32) - np.float32(0.5)
+    block = _random_values((size * width).bit_length())[: size * width].reshape(size, width)
     cut = 0.0  # always below the wanted eigenvalues: a root of the filter would wipe one out
     for _ in range(_MOST_FILTERS):
         # The top eigenvalue may grow 1e5-fold on those at the cut, which float32 can bear.
@@ -55,6 +90,12 @@ def sparse_eigenpairs(
             break
         cut = min(max(float(ritz[-1]), -0.5), 1 - 1e-4)
     return ritz[:count].astype(np.float64), block[:, :count].astype(np.float64)
+
+
+@lru_cache(maxsize=4)
+def _random_values(bits: int) -> Array:
+    """A fixed random start, which most devices share. Never write to it."""
+    return np.random.default_rng(0).random(2**bits, np.float32) - np.float32(0.5)
 
 
 def _orthonormal(block: Array) -> Array:

@@ -88,19 +88,20 @@ def _lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
     labels = np.full(size, -1, np.int64)
     distances = np.zeros(size)
     for _ in range(_MOST_STEPS):
-        products = points @ centres.T
+        products = centres @ points.T
         centre_squares = _squared_lengths(centres)
         members = np.zeros(count, np.int64)
         moved = 0
+        nearest, least = np.zeros(size, np.int64), np.full(size, 1e300)
+        for k in range(count):  # with the points innermost, the search vectorises
+            for i in range(size):
+                distance = centre_squares[k] - 2 * products[k, i]
+                nearest[i] = k if distance < least[i] else nearest[i]
+                least[i] = min(distance, least[i])
         for i in range(size):
-            best, least = 0, 1e300
-            for k in range(count):
-                distance = centre_squares[k] - 2 * products[i, k]
-                if distance < least:
-                    best, least = k, distance
-            moved += labels[i] != best
-            labels[i], distances[i] = best, max(least + squares[i], 0.0)
-            members[best] += 1
+            moved += labels[i] != nearest[i]
+            labels[i], distances[i] = nearest[i], max(least[i] + squares[i], 0.0)
+            members[nearest[i]] += 1
         # An empty cluster takes the worst-served point, if any point is not on its centre.
         for k in range(count):
             if members[k] == 0:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import svds
 
-from fedsc.numerics.eigen import dense_eigenpairs
+from fedsc.numerics.eigen import gram_eigenpairs
 from fedsc.numerics.points import Array, Points, gram_matrix
 
 _DIRECT_LIMIT = 1500  # largest side of a product matrix that is decomposed directly
@@ -20,10 +20,10 @@ def principal_axes(points: Points, count: int, gram: Array | None = None) -> tup
         _, values, axes = svds(points, count, rng=np.random.default_rng(0))
         squares, axes = values[::-1] ** 2, axes[::-1]
     elif size > width:
-        squares, vectors = dense_eigenpairs(gram_matrix(points.T), count)
+        squares, vectors = gram_eigenpairs(gram_matrix(points.T), count)
         axes = vectors.T
     else:
-        squares, vectors = dense_eigenpairs(gram_matrix(points) if gram is None else gram, count)
+        squares, vectors = gram_eigenpairs(gram_matrix(points) if gram is None else gram, count)
         weights = vectors / np.sqrt(np.maximum(squares, 1e-30))
         axes = (points.T @ weights.astype(points.dtype)).T
     rank = np.count_nonzero(squares > (1e-6 if points.dtype == np.float32 else 1e-12) * squares[0])

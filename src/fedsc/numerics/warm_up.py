@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedsc.numerics.eigen import sparse_eigenpairs
+from fedsc.numerics.eigen import gram_eigenpairs, sparse_eigenpairs
 from fedsc.numerics.graphs import csr_parts, ssc_graph, tsc_graph
 from fedsc.numerics.kmeans import kmeans
 from fedsc.numerics.points import unit_rows
@@ -14,6 +14,7 @@ def warm_up() -> None:
     points = unit_rows(rng.standard_normal((20, 4)))
     spectral_clustering(ssc_graph(points, 50.0), 3, points, rng)
     sparse_eigenpairs(*csr_parts(tsc_graph(points, 3) / 20), 1, 1.0)
+    gram_eigenpairs(points @ points.T, 1)
     kmeans(points, 2, rng, starts=1)
 
 
