@@ -78,6 +78,17 @@ def test_plain_snakemake_with_other_batches_and_cores_gives_the_same_labels(fini
     assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
 
 
+def test_a_run_with_config_flags_is_remembered_by_its_own_file(finished):
+    (finished.folder / "config").mkdir()
+    (finished.folder / "c.yaml").rename(finished.folder / "config/config.yaml")
+    (finished.results / "metrics.tsv").unlink()
+    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", "1"]
+    subprocess.run([*command, "--config", "devices_per_job=5"], cwd=finished.folder, check=True)
+    shown = finished.fedsc("clean").stdout
+    assert "Config: config/config.yaml" in shown
+    assert "results/scores" not in shown
+
+
 def test_scattering_is_shared_or_drawn_and_the_same_either_way(workspace):
     images = np.random.default_rng(0).integers(0, 256, (60, 12, 12), np.uint8)
     np.savez(workspace.folder / "d.npz", images=images)

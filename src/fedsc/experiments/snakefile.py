@@ -49,7 +49,8 @@ class Wiring:
         elif config:  # keys from `--config`, on top of the default
             from fedsc.experiments.config import read_config
 
-            plan = make_plan(read_config(bundle.default_config()) | config, "")
+            path = bundle.default_config()
+            plan = make_plan(read_config(path) | config, str(path))
         else:
             plan = plan_file(bundle.default_config())
         save_plan(plan)
