@@ -36,4 +36,4 @@ lock: $(INSTALLED)
 		--no-header --no-annotate --output-file requirements.lock
 
 schema: $(INSTALLED)
-	$(BIN)/python -m fedsc.experiments.reference
+	$(BIN)/python -m fedsc.sweep.config.reference

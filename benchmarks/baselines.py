@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsc.datasets.images import as_pixels, jitter
 from fedsc.datasets.partitions import Partition, draw_records
 from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.evaluation.scores import accuracy
 from fedsc.methods import load_method
+from fedsc.numerics.images import as_pixels, jitter
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.numerics.warm_up import warm_up

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from fedsc.experiments.bundle import CONFIGS
-from fedsc.experiments.config import read_config
+from fedsc.sweep.bundle import CONFIGS
+from fedsc.sweep.config.model import read_config
 
 FILES = {"coil100": "data/coil100.npz", "emnist": "data/femnist_cropped.npz"}
 COARSER = {

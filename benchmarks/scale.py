@@ -13,9 +13,9 @@ import h5py
 import numpy as np
 from common import table_rows, timed_run, write_config
 
-from fedsc.experiments.jobs.__main__ import run as run_job
-from fedsc.experiments.planning import plan_file
-from fedsc.experiments.status import disk_used
+from fedsc.sweep.plan.planner import plan_file
+from fedsc.sweep.stages.__main__ import run as run_job
+from fedsc.sweep.status import disk_used
 
 
 def synthetic(devices: int, classes: int, points: int = 50, **data: Any) -> dict[str, Any]:

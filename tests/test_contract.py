@@ -10,8 +10,8 @@ from scipy import sparse
 import fedsc
 from fedsc.errors import FedSCWarning, InputError
 from fedsc.evaluation.scores import accuracy
+from fedsc.federation.method import FederatedMethod
 from fedsc.methods import MODULES, load_method
-from fedsc.methods.base import FederatedMethod
 
 CLASSES = 4
 # k-means cannot find subspaces through the origin, so it gets them cut down to narrow cones.

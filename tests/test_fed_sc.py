@@ -7,13 +7,13 @@ from helpers import real_data, subspace_devices, subspace_points
 from scipy import sparse
 
 from fedsc import SSC, TSC, FedSC, FedSCWarning, InputError, KFed
-from fedsc.datasets.images import as_pixels
 from fedsc.datasets.partitions import Partition, draw_records
 from fedsc.evaluation.scores import accuracy
+from fedsc.federation.channel import transmit
+from fedsc.federation.messages import LocalState, Upload
+from fedsc.federation.round import Round
 from fedsc.methods import load_method
-from fedsc.methods.rounds import Round
-from fedsc.protocol.channel import transmit
-from fedsc.protocol.messages import LocalState, Upload
+from fedsc.numerics.images import as_pixels
 
 
 def score(truth, labels):

@@ -5,9 +5,9 @@ import pytest
 from helpers import subspace_points
 
 from fedsc import FedSCWarning, InputError
+from fedsc.federation.messages import Upload
+from fedsc.federation.round import Round
 from fedsc.methods import load_method
-from fedsc.methods.rounds import Round
-from fedsc.protocol.messages import Upload
 
 OVER_SEGMENTING = {
     "fed-sc-plus": {},

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from fedsc.datasets.images import as_pixels, jitter
 from fedsc.datasets.partitions import Partition, draw_generated, draw_records
 from fedsc.datasets.scattering import scattering_features
 from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.errors import FedSCWarning
+from fedsc.numerics.images import as_pixels, jitter
 
 LABELS = np.repeat(np.arange(10), 100)
 SITES = np.arange(1000) % 7

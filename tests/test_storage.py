@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from helpers import run_fedsc
 
-from fedsc.datasets import array_files
 from fedsc.errors import InputError
+from fedsc.readers import array_files
 from fedsc.storage.batches import read_batch, write_batch
 from fedsc.storage.hdf5 import read_file, write_file
 

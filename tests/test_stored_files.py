@@ -7,8 +7,8 @@ import pytest
 from helpers import ROOT
 
 from fedsc.cli.main import main
-from fedsc.experiments.score_files import Scores
 from fedsc.storage.batches import read_batch
+from fedsc.sweep.score_files import Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
 

@@ -9,9 +9,9 @@ import numpy as np
 from cases import Shards, chosen, print_row, shards
 from matplotlib.axes import Axes
 
+from fedsc.federation.channel import uplink_bits
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.channel import uplink_bits
 from fedsc.reporting.figure_style import figure_style, new_figure, to_png
 
 # For each curve: the method, and the key that is varied with its values.

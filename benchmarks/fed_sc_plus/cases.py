@@ -13,20 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.datasets.images import as_pixels, jitter
 from fedsc.datasets.partitions import Partition, draw_generated, draw_records
 from fedsc.datasets.scattering import scattering_features
 from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.errors import FedSCWarning
 from fedsc.evaluation.scores import accuracy
-from fedsc.experiments.config import Config
-from fedsc.experiments.trials import Dealing, Trial, expand
+from fedsc.federation.messages import LocalState, Upload
+from fedsc.federation.round import Round
+from fedsc.federation.seeds import stream
 from fedsc.methods import load_method
-from fedsc.methods.rounds import Round
+from fedsc.numerics.images import as_pixels, jitter
 from fedsc.numerics.points import Array
-from fedsc.protocol.messages import LocalState, Upload
-from fedsc.protocol.seeds import stream
 from fedsc.schema import read_yaml
+from fedsc.sweep.config.model import Config
+from fedsc.sweep.config.trials import Dealing, Trial, expand
 
 CONFIG = Path(__file__).parents[1] / "fed_sc_plus.yaml"
 

@@ -3,8 +3,8 @@
 import numpy as np
 from cases import Shards, chosen, print_row, shards, trials
 
+from fedsc.federation.messages import Reply
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.messages import Reply
 
 
 def baseline(data: Shards, case: str, name: str) -> float:

@@ -13,8 +13,8 @@ from cases import deal, dealings, print_row, shards
 from fedsc import FedSC, FedSCPlus
 from fedsc.datasets.partitions import Partition
 from fedsc.evaluation.scores import accuracy
+from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus import METHOD
-from fedsc.methods.rounds import Round
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.numerics.warm_up import warm_up

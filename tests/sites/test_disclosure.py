@@ -10,8 +10,8 @@ import pytest
 from scipy import sparse
 
 from fedsc.errors import InputError
-from fedsc.methods.rounds import Round
-from fedsc.protocol.messages import Upload
+from fedsc.federation.messages import Upload
+from fedsc.federation.round import Round
 from fedsc.sites.disclosure import audit
 from fedsc.storage.hdf5 import read_file
 

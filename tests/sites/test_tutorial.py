@@ -10,7 +10,7 @@ import pandas as pd
 from helpers import ROOT
 
 from fedsc import FedSCPlus
-from fedsc.datasets.tables.options import ReadOptions
+from fedsc.readers.options import ReadOptions
 from fedsc.sites.example import SITES
 from fedsc.storage.batches import read_batch
 

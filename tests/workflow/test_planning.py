@@ -13,11 +13,11 @@ from helpers import ROOT
 from workflow.workspace import small_experiment
 
 from fedsc.errors import InputError
-from fedsc.experiments import reference
-from fedsc.experiments.planning import make_plan, plan_file
-from fedsc.experiments.sizing import MOST_POINTS_AT_ONCE, Size
-from fedsc.experiments.sources import Outline
-from fedsc.experiments.trials import Dealing
+from fedsc.sweep.config import reference
+from fedsc.sweep.config.sources import Outline
+from fedsc.sweep.config.trials import Dealing
+from fedsc.sweep.plan.planner import make_plan, plan_file
+from fedsc.sweep.plan.sizing import MOST_POINTS_AT_ONCE, Size
 
 SHIPPED = sorted((ROOT / "config").rglob("*.yaml"))
 
@@ -140,7 +140,7 @@ def test_an_edited_algorithm_renames_exactly_the_steps_that_use_it(tmp_path):
     methods = {"a": {"method": "fed-sc"}, "b": {"method": "k-fed"}}
     config = {"experiments": {"e": small_experiment(methods=methods)}}
     script = (
-        "from fedsc.experiments.planning import make_plan\n"
+        "from fedsc.sweep.plan.planner import make_plan\n"
         f"for stage, steps in make_plan({config}, '').steps.items():\n"
         "    print(*(f'{stage}/{key}' for key in steps))"
     )

@@ -11,8 +11,8 @@ from PIL import Image
 from workflow.workspace import assert_same_labels, small_experiment
 
 from fedsc import SSC, FedSC, FedSCPlus, KFed
-from fedsc.datasets.images import as_pixels
 from fedsc.datasets.scattering import scattering_features
+from fedsc.numerics.images import as_pixels
 from fedsc.storage.batches import read_batch
 from fedsc.storage.hdf5 import read_file
 

@@ -1,11 +1,11 @@
 import sys
 
-from fedsc.experiments.snakefile import Wiring
+from fedsc.sweep.snakefile import Wiring
 
 # There is no `configfile:` here, because it would merge the demonstration into a user's config.
 wiring = Wiring(workflow, config)
 JOB = wiring.job_command()
-PUBLISH = [sys.executable, "-P", "-m", "fedsc.experiments.publish"]
+PUBLISH = [sys.executable, "-P", "-m", "fedsc.sweep.publish"]
 ENVIRONMENT = "../../envs/fedsc.yaml"
 
 

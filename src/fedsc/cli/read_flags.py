@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, Literal, get_args, get_origin
 
-from fedsc.datasets.tables.options import ReadOptions
+from fedsc.readers.options import ReadOptions
 
 
 def add_read_flags(parser: argparse.ArgumentParser) -> None:

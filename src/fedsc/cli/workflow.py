@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fedsc.errors import InputError
-from fedsc.experiments import bundle
-from fedsc.experiments.plan import OUTPUTS, RESULTS, Plan
+from fedsc.sweep import bundle
+from fedsc.sweep.plan.steps import OUTPUTS, RESULTS, Plan
 
 
 def add_commands(commands: Any) -> None:
@@ -99,9 +99,9 @@ def _unlock_command(arguments: argparse.Namespace) -> str:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from fedsc.experiments import launch, locks, status
-    from fedsc.experiments.planning import plan_file, save_plan
-    from fedsc.experiments.summary import summary
+    from fedsc.sweep import launch, locks, status
+    from fedsc.sweep.plan.planner import plan_file, save_plan
+    from fedsc.sweep.summary import summary
 
     profile = arguments.profile
     if profile and profile != "slurm" and Path(profile).exists():
@@ -144,8 +144,8 @@ def _slurm_arguments(arguments: argparse.Namespace) -> list[str]:
 
 
 def _last_plan(arguments: argparse.Namespace) -> Plan:
-    from fedsc.experiments.planning import plan_file
-    from fedsc.experiments.status import LAST_CONFIG
+    from fedsc.sweep.plan.planner import plan_file
+    from fedsc.sweep.status import LAST_CONFIG
 
     config = _enter(arguments)
     if not config and LAST_CONFIG.exists():
@@ -160,8 +160,8 @@ def _size(count: float) -> str:
 
 
 def _status(arguments: argparse.Namespace) -> None:
-    from fedsc.experiments import status
-    from fedsc.experiments.summary import failures, tally
+    from fedsc.sweep import status
+    from fedsc.sweep.summary import failures, tally
 
     plan = _last_plan(arguments)
     outcomes = status.outcomes(plan)
@@ -175,7 +175,7 @@ def _status(arguments: argparse.Namespace) -> None:
 
 
 def _clean(arguments: argparse.Namespace) -> None:
-    from fedsc.experiments import cleaning, locks, status
+    from fedsc.sweep import cleaning, locks, status
 
     plan = _last_plan(arguments)
     if arguments.yes:
@@ -199,7 +199,7 @@ def _clean(arguments: argparse.Namespace) -> None:
 
 
 def _ui(arguments: argparse.Namespace) -> None:
-    from fedsc.experiments.ui import serve
+    from fedsc.tracking.ui import serve
 
     serve(Path(arguments.directory), arguments.port)
 

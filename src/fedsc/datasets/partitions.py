@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fedsc.errors import InputError, warn_count
+from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array
-from fedsc.protocol.seeds import stream
 from fedsc.schema import Count, Schema
 
 MOST_DEVICES = 100_000

@@ -8,10 +8,10 @@ from sklearn.utils.validation import validate_data
 
 from fedsc.errors import InputError
 from fedsc.estimators.base import MethodEstimator
+from fedsc.federation.seeds import stream
 from fedsc.numerics.graphs import edge_list
 from fedsc.numerics.points import as_points
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.seeds import stream
 
 
 class CentralizedEstimator(MethodEstimator):

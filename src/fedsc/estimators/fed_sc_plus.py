@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fedsc.errors import InputError
 from fedsc.estimators.federated import FederatedEstimator, by_name, laid_out_like
-from fedsc.methods.rounds import Round
+from fedsc.federation.round import Round
 from fedsc.numerics.threads import use_threads
 
 

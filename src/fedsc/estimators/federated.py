@@ -8,9 +8,9 @@ from scipy import sparse
 
 from fedsc.errors import InputError
 from fedsc.estimators.base import MethodEstimator
-from fedsc.methods.rounds import Round
+from fedsc.federation.channel import downlink_bits, uplink_bits
+from fedsc.federation.round import Round
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.channel import downlink_bits, uplink_bits
 
 
 class FederatedEstimator(MethodEstimator):

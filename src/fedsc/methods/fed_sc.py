@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from fedsc.errors import warn_count
-from fedsc.methods.base import FederatedMethod, FederatedSettings
-from fedsc.methods.graph_clustering import cluster_by_graph
-from fedsc.methods.pieces import (
+from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
+from fedsc.federation.method import FederatedMethod, FederatedSettings
+from fedsc.federation.pieces import (
     check_only_vectors,
     label_replies,
     merge_small_pieces,
@@ -18,6 +18,7 @@ from fedsc.methods.pieces import (
     pool_vectors,
     warn_unlabelled,
 )
+from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.methods.ssc import SSCSettings
 from fedsc.numerics.graphs import edge_list, graph_arrays, tsc_graph
 from fedsc.numerics.lasso import GRAM_LIMIT
@@ -32,7 +33,6 @@ from fedsc.numerics.points import (
 )
 from fedsc.numerics.spectral import eigengap_count, spectral_clustering, spectrum
 from fedsc.numerics.subspaces import estimated_basis, principal_axes, uniform_sample
-from fedsc.protocol.messages import LocalState, Reply, ServerState, Upload
 from fedsc.schema import Count
 
 

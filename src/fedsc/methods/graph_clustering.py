@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedsc.errors import InputError
-from fedsc.methods.base import Clustering
+from fedsc.federation.method import Clustering
 from fedsc.numerics.points import Graph, Points, distinct_directions
 from fedsc.numerics.spectral import spectral_clustering
 

@@ -7,8 +7,9 @@ from pydantic import Field
 from scipy import sparse
 
 from fedsc.errors import InputError, warn_count
-from fedsc.methods.base import FederatedMethod, FederatedSettings
-from fedsc.methods.pieces import (
+from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
+from fedsc.federation.method import FederatedMethod, FederatedSettings
+from fedsc.federation.pieces import (
     check_only_vectors,
     label_replies,
     merge_small_pieces,
@@ -26,7 +27,6 @@ from fedsc.numerics.points import (
     unit_rows,
 )
 from fedsc.numerics.subspaces import principal_axes
-from fedsc.protocol.messages import LocalState, Reply, ServerState, Upload
 from fedsc.schema import Count
 
 

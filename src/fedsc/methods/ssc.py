@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from fedsc.methods.base import CentralizedMethod, Clustering, Settings
+from fedsc.federation.method import CentralizedMethod, Clustering, Settings
 from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.numerics.graphs import ssc_graph
 from fedsc.numerics.lasso import Solver

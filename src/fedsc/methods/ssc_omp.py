@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from fedsc.methods.base import CentralizedMethod, Clustering, Settings
+from fedsc.federation.method import CentralizedMethod, Clustering, Settings
 from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.numerics.graphs import coefficient_graph
 from fedsc.numerics.greedy import matching_pursuit

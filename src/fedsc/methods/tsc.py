@@ -5,7 +5,7 @@ import math
 import numpy as np
 from pydantic import Field
 
-from fedsc.methods.base import CentralizedMethod, Clustering, Settings
+from fedsc.federation.method import CentralizedMethod, Clustering, Settings
 from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.numerics.graphs import tsc_graph
 from fedsc.numerics.neighbours import search_seconds

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.datasets.tables import Table, site_names
-from fedsc.datasets.tables.options import ReadOptions
-from fedsc.methods.rounds import Round
+from fedsc.federation.messages import ServerState, Upload
+from fedsc.federation.round import Round
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.messages import ServerState, Upload
+from fedsc.readers import Table, site_names
+from fedsc.readers.options import ReadOptions
 from fedsc.sites.findings import REPORT, report, server_stability, stability
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from fedsc.datasets.tables.options import ReadOptions
-from fedsc.datasets.tables.table import read_feature_names
+from fedsc.readers.options import ReadOptions
+from fedsc.readers.table import read_feature_names
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.study import HEADING, Study
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsc.errors import InputError
+from fedsc.federation.messages import Upload
 from fedsc.numerics.points import Array, Points, first_copies, unit_rows
-from fedsc.protocol.messages import Upload
 
 NEAR_COPY = 0.999
 _BLOCK = 4096

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from scipy.special import entr
 
-from fedsc.datasets.tables.names import counted
 from fedsc.errors import FedSCWarning, InputError
 from fedsc.evaluation.scores import adjusted_rand_index, contingency
-from fedsc.methods.rounds import Round
+from fedsc.federation.messages import ServerState, Upload
+from fedsc.federation.round import Round
 from fedsc.numerics.points import Array, unit_rows
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.messages import ServerState, Upload
+from fedsc.readers.names import counted
 from fedsc.reporting.study_page import Findings, Stability, write_study_page
 from fedsc.sites.study import Study
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fedsc.errors import InputError
+from fedsc.federation.messages import Reply, Upload
 from fedsc.numerics.points import Array
-from fedsc.protocol.messages import Reply, Upload
 from fedsc.sites.outputs import check_site_name
 from fedsc.sites.study import Study
 from fedsc.storage.describe import file_digest

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from fedsc.atomic import write_text
-from fedsc.datasets.tables import Table
 from fedsc.errors import InputError
-from fedsc.protocol.messages import LocalState
+from fedsc.federation.messages import LocalState
+from fedsc.readers import Table
 from fedsc.sites.messages import STATE
 from fedsc.sites.study import Study
 from fedsc.storage.hdf5 import (

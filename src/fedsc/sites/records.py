@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fedsc.datasets.preprocessing import Preprocessing, preprocess
-from fedsc.datasets.tables import Table, read_table, write_labels
-from fedsc.datasets.tables.names import counted
-from fedsc.datasets.tables.options import ReadOptions
 from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy, normalized_mutual_information
 from fedsc.numerics.points import UNASSIGNED, Array
+from fedsc.readers import Table, read_table, write_labels
+from fedsc.readers.names import counted
+from fedsc.readers.options import ReadOptions
 
 LABELS_START = "id,cluster,confidence"
 

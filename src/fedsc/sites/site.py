@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from fedsc.atomic import write_bytes, write_text
-from fedsc.datasets.tables import Table
-from fedsc.datasets.tables.options import ReadOptions
 from fedsc.errors import FedSCWarning, InputError
-from fedsc.methods.rounds import Round
+from fedsc.federation.messages import Upload
+from fedsc.federation.round import Round
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
-from fedsc.protocol.messages import Upload
+from fedsc.readers import Table
+from fedsc.readers.options import ReadOptions
 from fedsc.sites.disclosure import NEAR_COPY, account, audit
 from fedsc.sites.messages import check_upload, read_reply, write_upload
 from fedsc.sites.outputs import check_outputs, check_site_name

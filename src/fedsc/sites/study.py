@@ -13,8 +13,8 @@ from pydantic import Field, field_validator
 from fedsc.atomic import write_text
 from fedsc.datasets.preprocessing import Preprocessing
 from fedsc.errors import InputError
+from fedsc.federation.round import Round
 from fedsc.methods import load_method
-from fedsc.methods.rounds import Round
 from fedsc.schema import Schema, read_yaml
 
 FORMAT_VERSION = 1

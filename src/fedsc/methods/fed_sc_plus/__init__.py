@@ -1,6 +1,6 @@
 """Fed-SC+: many small pieces and their links go up, and a prototype of each cluster comes down."""
 
-from fedsc.methods.base import FederatedMethod
+from fedsc.federation.method import FederatedMethod
 from fedsc.methods.fed_sc_plus.labelling import predict, relabel
 from fedsc.methods.fed_sc_plus.server import combine
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings

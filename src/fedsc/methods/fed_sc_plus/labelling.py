@@ -12,11 +12,11 @@ from scipy import sparse
 from scipy.special import softmax
 
 from fedsc.errors import InputError, warn_count
+from fedsc.federation.messages import LocalState, Reply
+from fedsc.federation.pieces import warn_unlabelled
 from fedsc.methods.fed_sc_plus.uploads import first_rows
-from fedsc.methods.pieces import warn_unlabelled
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_lengths, unit_rows
 from fedsc.numerics.whitening import Levelled
-from fedsc.protocol.messages import LocalState, Reply
 
 _PIECE_WEIGHT = 0.15  # of a piece's label, against a point's own scores
 _NEIGHBOUR_WEIGHT = 0.7

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedsc.methods.pieces import merge_small_pieces, piece_links
+from fedsc.federation.pieces import merge_small_pieces, piece_links
 from fedsc.numerics.graphs import coefficient_graph
 from fedsc.numerics.lasso import self_expression
 from fedsc.numerics.points import Array, Graph, Points, dense

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.errors import InputError, warn_count
+from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.methods.fed_sc_plus.cones import Cones
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.spans import Spans
@@ -12,7 +13,6 @@ from fedsc.numerics.diffusion import diffusion_clustering
 from fedsc.numerics.graphs import edge_list, graph_arrays
 from fedsc.numerics.map_equation import bits_saved
 from fedsc.numerics.points import Graph
-from fedsc.protocol.messages import Reply, ServerState, Upload
 
 MOST_CANDIDATES = 200
 _FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked

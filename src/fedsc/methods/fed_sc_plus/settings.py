@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from fedsc.methods.base import FederatedSettings
+from fedsc.federation.method import FederatedSettings
 from fedsc.schema import Count
 
 

@@ -5,17 +5,17 @@ import math
 import numpy as np
 from scipy import sparse
 
-from fedsc.methods.base import lasso_seconds
+from fedsc.federation.messages import LocalState, Upload
+from fedsc.federation.method import lasso_seconds
+from fedsc.federation.pieces import piece_counts
 from fedsc.methods.fed_sc_plus import segmentation
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, POINTS_PER_VECTOR
-from fedsc.methods.pieces import piece_counts
 from fedsc.numerics.diffusion import members
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array, Points, distinct_directions
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK, Levelled, root_coordinates
-from fedsc.protocol.messages import LocalState, Upload
 
 _MOST_AXES = 10
 _NARROW = 256  # up to this many features, double precision costs next to nothing

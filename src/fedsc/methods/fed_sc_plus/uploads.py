@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.errors import InputError
+from fedsc.federation.messages import Upload
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.numerics.points import Array, Graph
-from fedsc.protocol.messages import Upload
 
 POINTS_PER_VECTOR = 3
 LINK_LEVELS = 255

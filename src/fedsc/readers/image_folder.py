@@ -1,0 +1,66 @@
+"""A folder of images, each one record of grey pixels. The column `folder` names its subfolder."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from fedsc.errors import InputError
+from fedsc.numerics.images import as_pixels
+from fedsc.numerics.points import Array
+from fedsc.readers.limits import check_size
+from fedsc.readers.names import counted, pixel_names
+from fedsc.readers.options import ReadOptions
+from fedsc.readers.source import Source, matrix_source
+
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".webp"}
+
+
+def read(folder: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
+    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    files = [path for path in files if not any(part.startswith(".") for part in path.parts)]
+    images = sorted((path for path in files if path.suffix.lower() in _SUFFIXES), key=_natural)
+    if not images:
+        raise InputError("is a folder with no images and no 10x matrix.mtx; give a file in it")
+    shape = _pixels(folder, images[0], options.image_size).shape
+    check_size(len(images), shape[0] * shape[1])
+    matrix = np.empty((len(images), shape[0] * shape[1]), np.float32)
+    for row, path in enumerate(images):
+        pixels = _pixels(folder, path, options.image_size)
+        if pixels.shape != shape:
+            raise InputError(
+                f"{path} is {pixels.shape[1]} × {pixels.shape[0]} pixels, but {images[0]} is "
+                f"{shape[1]} × {shape[0]}; give --image-size to resize them all"
+            )
+        matrix[row] = pixels.ravel()
+    ids = "the file names", [path.as_posix() for path in images]
+    source = matrix_source(matrix, options, features, pixel_names(shape), ids, False)
+    source.named = False
+    source.annotations["folder"] = lambda: [path.parent.as_posix() for path in images]
+    source.notes.append(f"grey images of {shape[1]} × {shape[0]}")
+    if len(files) > len(images):
+        source.notes.append(f"skipped {counted(len(files) - len(images), 'other file')}")
+    return source
+
+
+def _natural(path: Path) -> tuple[list[str], str]:
+    """2.png comes before 10.png."""
+    return [re.sub(r"\d+", lambda run: run[0].zfill(20), part) for part in path.parts], str(path)
+
+
+def _pixels(folder: Path, path: Path, size: int | None) -> Array:
+    try:
+        with Image.open(folder / path) as file:
+            if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":
+                raise InputError(f"{path} holds several frames; save each as its own image")
+            image = ImageOps.exif_transpose(file)
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a readable image ({error}); remove it") from None
+    # Pillow clips deeper images when it converts them to 8 bits.
+    deep = image.mode.startswith(("I", "F"))
+    grey = image.convert("F" if deep else "L")
+    if size is not None:
+        grey = grey.resize((size, size), Image.Resampling.BILINEAR)
+    return as_pixels(np.asarray(grey)) / np.float32(65535 if image.mode.startswith("I") else 1)

@@ -1,0 +1,172 @@
+"""From a path to points: choose the reader, give the columns their roles, deal with gaps."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.errors import FedSCWarning, InputError
+from fedsc.numerics.points import Array, Points
+from fedsc.readers.names import counted
+from fedsc.readers.options import ReadOptions
+from fedsc.readers.roles import Roles
+from fedsc.readers.source import Source
+
+READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat"), "delimited"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".npy", ".npz", ".h5", ".hdf5", ".h5ad"), "arrays"),
+    ".mtx": "single_cell",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    points: Points  # the usable records
+    usable: Array  # for each record, whether it is among the points
+    ids: list[str]  # of each record
+    features: list[str]
+    donors: Array | None  # of the usable records
+    labels: Array | None  # of each record, as text
+    summary: str
+
+    def spread(self, values: Array, missing: float) -> Array:
+        """One value for each point -> one for each record."""
+        spread = np.full(len(self.usable), missing, values.dtype)
+        spread[self.usable] = values
+        return spread
+
+
+def read_table(path: Path, options: ReadOptions, features: Sequence[str] | None = None) -> Table:
+    """A user's file or folder. With `features`, the points have just those, in that order."""
+    path = Path(path)
+    try:
+        source = _read_source(path, options, features)
+        if not source.records:
+            raise InputError("has no records; check that it is the right file")
+        return _assemble(path, source, options, features)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_feature_names(path: Path, options: ReadOptions) -> tuple[list[str], str]:
+    """The features and a summary line. A header alone, or a list of names, will also do."""
+    try:
+        table = _assemble(path, _read_source(path, options, None), options, None)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return table.features, table.summary
+
+
+def _read_source(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
+    if not path.exists():
+        raise InputError("no such file or folder; check the path")
+    if path.is_dir():
+        from fedsc.readers.single_cell import matrix_file
+
+        path = matrix_file(path) or path
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    reader = "image_folder" if path.is_dir() else READERS.get(suffix)
+    if reader is None:
+        raise InputError(
+            f"its format is not known from its name; give one of {', '.join(READERS)}, a 10x "
+            "folder or a folder of images"
+        )
+    module = import_module(f"fedsc.readers.{reader}")
+    try:
+        return module.read(path, options, features)
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError("permission denied; give a file that you can read") from None
+    except MemoryError:
+        raise InputError("does not fit in memory; select features, or split the site") from None
+    except Exception as error:  # each library has its own errors for a damaged file
+        raise InputError(
+            f"is damaged, or not what its name says ({str(error) or type(error).__name__:.200}); "
+            "save or copy it again"
+        ) from error
+
+
+def _assemble(
+    path: Path, source: Source, options: ReadOptions, features: Sequence[str] | None
+) -> Table:
+    roles = Roles(source, options, features)
+    donors = roles.column(options.donor_column, "--donor-column")
+    labels = roles.column(options.label_column, "--label-column")
+    origin, ids = roles.ids()
+    columns, names = roles.feature_columns()
+    points, usable, gaps = _without_gaps(source, columns, options.missing)
+
+    facts = [
+        counted(source.records, "record"),
+        counted(len(names), "feature"),
+        f"ids from {origin}",
+    ]
+    donor_codes = None
+    if donors is not None:
+        donor_codes = _donor_codes(donors, ids, usable)
+        facts.append(counted(len(set(donor_codes.tolist())), "donor"))
+    if len(set(ids)) < len(ids) or "" in ids:
+        roles.warnings.append(
+            f"some ids from {origin} are repeated or empty; the labels keep the records' order"
+        )
+    for warning in roles.warnings:
+        warnings.warn(f"{path}: {warning}", FedSCWarning, stacklevel=3)
+    summary = "; ".join([f"{path}: {', '.join(facts)}", *source.notes, *roles.notes, *gaps])
+    classes = None if labels is None else np.array(labels, str)
+    return Table(points, usable, ids, names, donor_codes, classes, summary)
+
+
+def _donor_codes(donors: list[str], ids: list[str], usable: Array) -> Array:
+    """Spellings that differ only in case or spaces are one donor, which errs on the safe side."""
+    codes = np.array(["".join(donor.split()).casefold() for donor in donors], str)
+    unknown = np.isin(codes, ("", "na", "n/a", "#n/a", "nan", "null", "none")) & usable
+    if unknown.any():
+        raise InputError(
+            f"the record {ids[int(np.argmax(unknown))]!r} has no donor; fill in the donor column"
+        )
+    return codes[usable]
+
+
+def _without_gaps(source: Source, columns: Array, missing: str) -> tuple[Points, Array, list[str]]:
+    """The points, which records they are, and a note on what was done."""
+    points = source.numbers(columns)
+    usable = np.ones(source.records, bool)
+    if sparse.issparse(points):
+        points.sum_duplicates()
+        values = points.data
+        gaps = np.flatnonzero(~np.isfinite(values))
+        rows, places = np.searchsorted(points.indptr, gaps, "right") - 1, points.indices[gaps]
+    else:
+        points = np.ascontiguousarray(points)
+        values = points.reshape(-1)
+        gaps = np.flatnonzero(~np.isfinite(values))
+        rows, places = np.divmod(gaps, len(columns))
+    if not len(gaps):
+        return points, usable, []
+    if missing == "error":
+        row, column = int(rows[0]), int(columns[places[0]])
+        cell = source.text(column)[row]
+        what = f"holds {cell!r:.40}, which is not a usable number" if cell else "has no value"
+        others = f" ({len(gaps):,} such cells in all)" if len(gaps) > 1 else ""
+        fix = "correct it, or give --missing zero, --missing mean or --missing unassigned"
+        if 2 * np.count_nonzero(places == places[0]) > source.records:
+            fix += "; if the column is no feature, give --ignore-columns"
+        raise InputError(f"{source.place(row, column)} {what}{others}; {fix}")
+    affected = counted(len(np.unique(rows)), "record")
+    if missing == "unassigned":
+        usable[rows] = False
+        if not usable.any():
+            raise InputError("every record has an empty or non-numeric cell; try --missing mean")
+        return points[usable], usable, [f"left {affected} with gaps unassigned"]
+    values[gaps] = 0
+    if missing == "mean":
+        present = source.records - np.bincount(places, minlength=len(columns))
+        values[gaps] = (points.sum(axis=0) / np.maximum(present, 1))[places]
+    return points, usable, [f"filled {counted(len(gaps), 'cell')} of {affected} with {missing}"]

@@ -1,0 +1,1 @@
+"""What a user writes: the config, its data sources, and the trials that it stands for."""

@@ -1,0 +1,187 @@
+"""The `data` section of a config, and what can be known of each source before any job runs."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedsc.datasets import coil100, emnist
+from fedsc.datasets.downloads import Archive
+from fedsc.datasets.preprocessing import Preprocessing
+from fedsc.errors import InputError
+from fedsc.readers import site_names
+from fedsc.readers.array_files import open_records
+from fedsc.readers.options import ReadOptions
+from fedsc.schema import Count, Schema, suggest
+from fedsc.sweep.plan.fingerprints import file_stamp
+
+_TEN_X_TABLE = re.compile(r"(barcodes|features|genes)\.tsv", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A data set's size and kind. It serves to check a config and to size jobs."""
+
+    records: int | None  # None where points are generated on demand
+    features: int
+    classes: int | None  # None without true labels
+    image_axes: int = 0  # 2 for grey images, 3 with channels
+    sites: int | None = None
+
+
+class Source(Schema):
+    source: str
+
+    def outline(self) -> Outline:
+        raise NotImplementedError
+
+    def paths(self) -> list[Path]:
+        """The user's files and folders that it reads."""
+        return []
+
+    def inputs(self) -> list[Path]:
+        """Those, and any files beside them that reading them takes in."""
+        return self.paths()
+
+    def label(self) -> str:
+        return self.source
+
+
+class Synthetic(Source):
+    """Fresh points on random subspaces. Each seed has its own subspaces."""
+
+    source: Literal["synthetic"]
+    subspaces: int = Field(20, ge=1, le=10_000, description="L, the number of subspaces.")
+    subspace_dim: Count = Field(5, description="d, the dimension of each.")
+    ambient_dim: int = Field(20, ge=2, le=100_000, description="n, the number of features.")
+    noise: float = Field(
+        0.0, ge=0, description="The noise's expected length, as a share of a point's length."
+    )
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.subspace_dim >= self.ambient_dim:
+            raise ValueError("subspace_dim must be less than ambient_dim")
+        return self
+
+    def outline(self) -> Outline:
+        return Outline(None, self.ambient_dim, self.subspaces)
+
+
+class Digits(Source):
+    """The 1,797 handwritten 8×8 digits that come with scikit-learn."""
+
+    source: Literal["digits"]
+
+    def outline(self) -> Outline:
+        return Outline(1797, 64, 10, image_axes=2)
+
+
+class File(Source):
+    """Your own arrays. The file is streamed, so it may be larger than memory."""
+
+    source: Literal["file"]
+    path: str = Field(
+        description="An .npz or HDF5 file with `images` or `X`, and optionally `labels` and `site`."
+    )
+
+    def outline(self) -> Outline:
+        with open_records(self.paths()[0]) as data:
+            classes, sites = (
+                None if codes is None else int(codes.max()) + 1
+                for codes in (data.labels, data.sites)
+            )
+            axes = len(data.shape) - 1 if data.are_images else 0
+            return Outline(data.shape[0], math.prod(data.shape[1:]), classes, axes, sites)
+
+    def paths(self) -> list[Path]:
+        return [Path(self.path).expanduser()]
+
+    def label(self) -> str:
+        return Path(self.path).stem
+
+
+class Downloadable(Source):
+    path: str | None = Field(
+        None, description="The official archive or its unpacked folder, if you have it already."
+    )
+
+    def paths(self) -> list[Path]:
+        return [Path(self.path).expanduser()] if self.path else []
+
+    @property
+    def archive(self) -> Archive:
+        return emnist.ARCHIVE if self.source == "emnist" else coil100.ARCHIVE
+
+
+class Emnist(Downloadable):
+    """EMNIST's handwritten characters, downloaded to `data/emnist.zip` (562 MB)."""
+
+    source: Literal["emnist"]
+    split: str = Field("byclass", description=f"One of {', '.join(emnist.SPLITS)}.")
+
+    @model_validator(mode="after")
+    def _known_split(self) -> Self:
+        if self.split not in emnist.SPLITS:
+            raise ValueError(f"no split {self.split!r}; {suggest(self.split, emnist.SPLITS)}")
+        return self
+
+    def outline(self) -> Outline:
+        records, classes = emnist.SPLITS[self.split]
+        return Outline(records, 28 * 28, classes, image_axes=2)
+
+
+class Coil100(Downloadable):
+    """COIL-100's objects, grey and 32×32, downloaded to `data/coil100.zip` (131 MB)."""
+
+    source: Literal["coil100"]
+
+    def outline(self) -> Outline:
+        return Outline(7200, 32 * 32, 100, image_axes=2)
+
+
+class Sites(ReadOptions, Source):
+    """Tables as `fedsc cluster` reads them. Each file is a device, so there is no `partition`."""
+
+    source: Literal["sites"]
+    files: list[str] = Field(
+        min_length=1, description="One file for each site. The first fixes the features."
+    )
+    preprocess: Preprocessing = Field("none", description="What is done to the values first.")
+
+    def outline(self) -> Outline:
+        # Reading the tables is a job's work; the largest one's bytes give a guess at the size.
+        site_names(self.paths())
+        sizes = [sum(size for _, size, *_ in file_stamp(path)) for path in self.paths()]
+        classes = 20 if self.label_column else None
+        return Outline(len(sizes) * (1 + max(sizes) // 4000), 1000, classes, sites=len(sizes))
+
+    def paths(self) -> list[Path]:
+        return [Path(file).expanduser() for file in self.files]
+
+    def inputs(self) -> list[Path]:
+        """A 10x matrix takes its ids and features from the tables beside it."""
+        matrices = [path for path in self.paths() if ".mtx" in path.name.lower()]
+        beside = [file for path in matrices for file in sorted(path.parent.iterdir())]
+        return self.paths() + [file for file in beside if _TEN_X_TABLE.search(file.name)]
+
+
+SOURCES: dict[str, type[Source]] = {
+    "synthetic": Synthetic,
+    "digits": Digits,
+    "file": File,
+    "emnist": Emnist,
+    "coil100": Coil100,
+    "sites": Sites,
+}
+
+
+def parse_source(values: object, where: str = "data") -> Source:
+    name = values.get("source") if isinstance(values, dict) else None
+    if not isinstance(name, str) or name not in SOURCES:
+        problem = "this key is required." if name is None else f"no source {name!r};"
+        raise InputError(f"{where}.source: {problem} {suggest(name, SOURCES)}")
+    return SOURCES[name].parse(values, where)

@@ -1,0 +1,297 @@
+"""From a config to its trials: expand cases, sweeps and seeds, and check every one."""
+
+import copy
+import itertools
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fedsc.datasets.partitions import Partition
+from fedsc.datasets.scattering import FEATURE_COUNT
+from fedsc.errors import InputError
+from fedsc.federation.method import Settings
+from fedsc.methods import MODULES, load_method
+from fedsc.schema import suggest
+from fedsc.sweep.config.metrics import SCORES, is_score
+from fedsc.sweep.config.model import Config, Experiment, MethodEntry
+from fedsc.sweep.config.sources import Outline, Sites, Source, parse_source
+
+MOST_TRIALS = 20_000
+MAX_CLASSES = "max_classes"
+_MOST_PROBLEMS = 12
+
+
+@dataclass(frozen=True)
+class Dealing:
+    """A data set and how it reaches the devices."""
+
+    source: Source
+    features: str
+    partition: Partition | None
+    outline: Outline
+
+    @property
+    def width(self) -> int:
+        return FEATURE_COUNT if self.features == "scattering" else self.outline.features
+
+
+@dataclass(frozen=True)
+class Trial:
+    experiment: str
+    name: str  # the user's name for the method
+    axes: dict[str, Any]
+    dealing: Dealing
+    entry: MethodEntry
+    settings: Settings
+    told_max_classes: bool  # local_clusters is to be the most classes on any device
+    diagnostics: Sequence[str]
+    seed: int = 0
+
+    def method_values(self) -> dict[str, Any]:
+        values = self.settings.model_dump(mode="json")
+        return values | {"local_clusters": MAX_CLASSES} if self.told_max_classes else values
+
+    def params(self) -> dict[str, Any]:
+        """Every setting, under its dotted key."""
+        partition = self.dealing.partition
+        sections = {
+            "data": self.dealing.source.model_dump(mode="json"),
+            "partition": partition.model_dump(mode="json") if partition else {},
+            "method": self.entry.model_dump() | self.method_values(),
+        }
+        flat = {f"{top}.{key}": part[key] for top, part in sections.items() for key in part}
+        return flat | {"features": self.dealing.features}
+
+
+def expand(config: Config) -> tuple[dict[str, Experiment], list[Trial]]:
+    """Raises one InputError that lists all that is wrong."""
+    problems: dict[str, None] = {}
+    experiments = {}
+    for name, values in config.experiments.items():
+        try:
+            if not name.strip() or not name.isprintable():
+                raise InputError(f"experiments: {name!r} cannot be a name; use printable text")
+            experiments[name] = Experiment.parse(values, f"experiments.{name}")
+            _check_keys(experiments[name], f"experiments.{name}")
+        except InputError as error:
+            experiments.pop(name, None)
+            problems |= dict.fromkeys(str(error).splitlines())
+    if (count := sum(map(_count_trials, experiments.values()))) > MOST_TRIALS:
+        raise InputError(
+            f"the config has {count:,} trials, and the limit is {MOST_TRIALS:,}; "
+            "sweep fewer values, or split it over several folders"
+        )
+    trials: list[Trial] = []
+    outlines: dict[str, Outline] = {}
+    for name, experiment in experiments.items():
+        seen = set()
+        for method, axes, overrides in _combinations(experiment):
+            try:
+                trial = _resolve(name, experiment, method, axes, overrides, outlines)
+                if (point := json.dumps([method, trial.axes])) in seen:
+                    raise InputError(f"experiments.{name}.sweep: a value is listed twice")
+            except InputError as error:
+                problems |= dict.fromkeys(str(error).splitlines())
+                continue
+            seen.add(point)
+            trials += [replace(trial, seed=seed) for seed in experiment.seeds]
+        if not problems:
+            problems |= dict.fromkeys(_unmatched_published(name, experiment, trials))
+    if problems:
+        more = [f"and {len(problems) - _MOST_PROBLEMS} more"] * (len(problems) > _MOST_PROBLEMS)
+        raise InputError("\n".join([*list(problems)[:_MOST_PROBLEMS], *more]))
+    return experiments, trials
+
+
+def _unmatched_published(name: str, experiment: Experiment, trials: list[Trial]) -> Iterator[str]:
+    own = [trial for trial in trials if trial.experiment == name]
+    for values in experiment.published:
+        place = {key: values[key] for key in axis_names(experiment) if key in values}
+        if not any(t.name == values["method"] and t.axes | place == t.axes for t in own):
+            yield f"experiments.{name}.published: no trial of {values['method']} has {place}"
+
+
+def axis_names(experiment: Experiment) -> list[str]:
+    return ["case"] * bool(experiment.cases) + list(experiment.sweep)
+
+
+def _method_of(key: str) -> str | None:
+    """The name in `methods.<name>.<key>`, which may itself hold dots."""
+    return key.removeprefix("methods.").rpartition(".")[0] if key.startswith("methods.") else None
+
+
+def _own_sweep(experiment: Experiment, method: str) -> dict[str, list[Any]]:
+    return {key: v for key, v in experiment.sweep.items() if _method_of(key) in (None, method)}
+
+
+def _count_trials(experiment: Experiment) -> int:
+    points = sum(
+        math.prod(map(len, _own_sweep(experiment, m).values())) for m in experiment.methods
+    )
+    return points * len(experiment.seeds) * max(len(experiment.cases), 1)
+
+
+def _check_keys(experiment: Experiment, where: str) -> None:
+    overrides = {f"cases.{name}": case for name, case in experiment.cases.items()}
+    for place, keys in {"sweep": experiment.sweep, **overrides}.items():
+        for key in keys:
+            top, _, rest = key.partition(".")
+            if top == "methods" and (name := _method_of(key)) not in experiment.methods:
+                raise InputError(
+                    f"{where}.{place}: {key} must be methods.<name>.<key> with a name of this "
+                    f"experiment; {suggest(name, experiment.methods)}"
+                )
+            whole = place != "sweep" and top in ("data", "partition")
+            if key != "features" and not (
+                top in ("data", "partition", "methods") and (rest or whole)
+            ):
+                raise InputError(
+                    f"{where}.{place}: {key!r} cannot be varied here; use features, data.<key>, "
+                    "partition.<key> or methods.<name>.<key>, and `seeds` for seeds"
+                )
+            if place != "sweep" and key in experiment.sweep:
+                raise InputError(f"{where}.{place}: {key} is also swept; set it in one place")
+    for name in experiment.plot:
+        if not is_score(name):
+            raise InputError(f"{where}.plot: no score {name!r}; {suggest(name, SCORES)}")
+    for values in experiment.published:
+        if (method := str(values.get("method"))) not in experiment.methods:
+            hint = suggest(method, experiment.methods)
+            raise InputError(f"{where}.published: no method {method!r}; {hint}")
+        for key in values.keys() - {"method", *axis_names(experiment)}:
+            if not is_score(key) or type(values[key]) not in (int, float):
+                raise InputError(
+                    f"{where}.published: {key!r} must be a swept key, or a score with a number"
+                )
+
+
+def _combinations(experiment: Experiment) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+    """Each method's name, its place on the axes, and the overrides that put it there."""
+    for case, overrides in (experiment.cases or {"": {}}).items():
+        for method in experiment.methods:
+            sweep = _own_sweep(experiment, method)
+            for values in itertools.product(*sweep.values()):
+                point = dict(zip(sweep, values, strict=True))
+                yield (
+                    method,
+                    ({"case": case} if experiment.cases else {}) | point,
+                    overrides | point,
+                )
+
+
+def _resolve(
+    experiment_name: str,
+    experiment: Experiment,
+    method: str,
+    axes: dict[str, Any],
+    overrides: dict[str, Any],
+    outlines: dict[str, Outline],
+) -> Trial:
+    where = f"experiments.{experiment_name}"
+    if not isinstance(experiment.methods[method], dict):
+        raise InputError(f"{where}.methods.{method}: give its keys, such as {{method: fed-sc}}")
+    tree: dict[str, Any] = {
+        "data": dict(experiment.data),
+        "features": experiment.features,
+        "partition": copy.copy(experiment.partition),
+        "methods": dict(experiment.methods[method]),
+    }
+    for key, value in sorted(overrides.items(), key=lambda item: "." in item[0]):  # wholes first
+        top, _, rest = key.partition(".")
+        if not rest:
+            tree[top] = copy.copy(value)
+        elif _method_of(key) in (None, method):
+            if not isinstance(tree[top], dict):
+                tree[top] = {}
+            tree[top][rest.rpartition(".")[2] if top == "methods" else rest] = value
+
+    problems = []
+    try:
+        dealing = _dealing(tree, where, outlines)
+    except InputError as error:
+        problems.append(str(error))
+    try:
+        entry, settings, told = _method(tree["methods"], f"{where}.methods.{method}")
+    except InputError as error:
+        problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+
+    if dealing.outline.classes is None:
+        if settings.n_clusters is None or told:
+            key = "local_clusters" if told else "n_clusters"
+            raise InputError(
+                f"{where}.methods.{method}.{key}: the data has no labels; give a number"
+            )
+        if experiment.diagnostics:
+            raise InputError(f"{where}.diagnostics: they need true labels; leave them out")
+    elif getattr(settings, "local_clusters", 0) is None:
+        told = True
+    trial = Trial(
+        experiment_name, method, axes, dealing, entry, settings, told, experiment.diagnostics
+    )
+    # The checked value, so that YAML's string "1e-3" is a number in the table.
+    params = trial.params() | {"case": axes.get("case")}
+    checked = {key: params[key.replace(f"methods.{method}.", "method.")] for key in axes}
+    return replace(trial, axes=checked)
+
+
+def _dealing(tree: dict[str, Any], where: str, outlines: dict[str, Outline]) -> Dealing:
+    source = parse_source(tree["data"], f"{where}.data")
+    for path in source.paths():
+        if not path.exists():
+            raise InputError(f"{where}.data: {path} does not exist; looked for {path.absolute()}")
+    key = source.model_dump_json()
+    outline = outlines[key] = outlines.get(key) or source.outline()
+    if tree["features"] not in ("raw", "scattering"):
+        raise InputError(
+            f"{where}.features: choose from raw, scattering (got {tree['features']!r})"
+        )
+    if tree["features"] == "scattering" and outline.image_axes != 2:
+        raise InputError(f"{where}.features: scattering needs grey images; use raw")
+    if isinstance(source, Sites):
+        if tree["partition"] is not None:
+            raise InputError(f"{where}.partition: each site's file is a device; leave this out")
+        return Dealing(source, "raw", None, outline)
+    if tree["partition"] is None:
+        raise InputError(
+            f"{where}.partition: this key is required, such as {{scheme: iid, devices: 10}}"
+        )
+    partition = Partition.parse(tree["partition"], f"{where}.partition")
+    if problem := _mismatch(partition, outline):
+        raise InputError(f"{where}.partition.{problem}")
+    return Dealing(source, tree["features"], partition, outline)
+
+
+def _mismatch(partition: Partition, outline: Outline) -> str | None:
+    """What keeps this partition from working on this data."""
+    if partition.jitter and not outline.image_axes:
+        return "jitter: it needs images, and this data has none; leave it out"
+    if partition.scheme == "natural":
+        if outline.sites is None:
+            return "scheme: `natural` needs a file with a `site` array; choose another scheme"
+        if (partition.devices or 0) > outline.sites:
+            return f"devices: the data has only {outline.sites} sites; lower it or leave it out"
+    elif outline.classes is None:
+        if partition.scheme != "iid":
+            return f"scheme: `{partition.scheme}` needs `labels` in the file; use iid or natural"
+    elif (most := partition.class_range(outline.classes)[1]) > outline.classes:
+        return f"classes_per_device: asks for {most}, but the data has {outline.classes}; lower it"
+    if outline.records is None and not (partition.points_per_class or partition.points_per_device):
+        return "points_per_device: synthetic data needs this key; give a number"
+    return None
+
+
+def _method(values: dict[str, Any], where: str) -> tuple[MethodEntry, Settings, bool]:
+    name = values.get("method")
+    if not isinstance(name, str) or name not in MODULES:
+        problem = "this key is required." if name is None else f"no method {name!r};"
+        raise InputError(f"{where}.method: {problem} {suggest(name, MODULES)}")
+    shared = {key: values.pop(key) for key in MethodEntry.model_fields if key in values}
+    told = values.get("local_clusters") == MAX_CLASSES
+    settings = load_method(name).settings.parse(
+        values | {"local_clusters": 1} if told else values, where
+    )
+    return MethodEntry.parse(shared, where), settings, told

@@ -1,0 +1,1 @@
+"""From trials to steps, and from the steps that are pending to jobs."""

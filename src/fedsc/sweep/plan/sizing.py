@@ -1,0 +1,74 @@
+"""How large a trial is: it decides batches, resources and whether a config is within limits."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from fedsc.errors import InputError
+from fedsc.numerics.lasso import GRAM_LIMIT
+from fedsc.sweep.config.trials import Dealing
+
+BATCH_SECONDS = 30  # several times the cost of a submission
+MOST_POINTS = 200_000_000
+MOST_POINTS_AT_ONCE = 1_000_000  # on one device, at the server, or for a centralized method
+MOST_JOBS = 200_000
+MB = 2**20
+
+
+@dataclass(frozen=True)
+class Size:
+    devices: int
+    points: float  # on an average device
+    most_points: float  # on a large one
+    classes: float  # on an average device
+    features: int
+
+    @classmethod
+    def of(cls, dealing: Dealing) -> Self:
+        partition, outline = dealing.partition, dealing.outline
+        devices = (partition and partition.devices) or outline.sites or 1
+        points = (outline.records or 0) / devices
+        fewest = most = outline.classes or 1
+        if partition is None:  # only a guess, so it must never exceed a limit
+            points = min(points, MOST_POINTS_AT_ONCE / devices)
+            return cls(devices, points, points, most, dealing.width)
+        if partition.scheme == "natural":
+            points = (outline.records or 0) / (outline.sites or 1)
+            limit = partition.points_per_device or outline.records or 0
+            return cls(devices, min(points, limit), min(4 * points, limit), most, dealing.width)
+        fewest, most = partition.class_range(most)
+        wanted = [partition.points_per_device or math.inf]
+        if partition.points_per_class:
+            wanted.append(partition.points_per_class * (fewest + most) / 2)
+        if (outline.records and not partition.reuse) or math.isinf(min(wanted)):
+            wanted.append(points)
+        largest = min(wanted) * 2 * most / (fewest + most) * math.exp(3 * partition.size_spread)
+        largest = min(largest, outline.records or largest, min(wanted) * devices)
+        return cls(devices, min(wanted), largest, (fewest + most) / 2, dealing.width)
+
+    @property
+    def total(self) -> float:
+        return self.devices * self.points
+
+
+def require_at_most(count: float, limit: int, what: str, fix: str) -> None:
+    if count > limit:
+        raise InputError(f"about {count:,.0f} {what}, and the limit is {limit:,}; {fix}")
+
+
+def split_devices(devices: int, seconds_each: float, per_job: int | None) -> tuple[list[str], int]:
+    """The names of even batches, and the devices in the largest."""
+    if per_job is None:
+        jobs = max(1, round(devices * seconds_each / BATCH_SECONDS))
+        per_job = math.ceil(devices / jobs)
+    names = [f"{first}-{min(first + per_job, devices) - 1}" for first in range(0, devices, per_job)]
+    return names, min(per_job, devices)
+
+
+def clustering_memory_mb(points: float, features: int) -> float:
+    """The points a few times over, a Gram matrix if they are few, their graph and eigenvectors."""
+    return (28 * points * features + 24 * min(points, GRAM_LIMIT) ** 2 + 12_000 * points) / MB
+
+
+def useful_threads(seconds: float) -> int:
+    return int(min(8, 1 + seconds // 60))

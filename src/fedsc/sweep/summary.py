@@ -1,0 +1,78 @@
+"""A run's outcome in a few lines for the terminal."""
+
+import shlex
+from pathlib import Path
+
+from fedsc.reporting.results import Experiment, summary_table
+from fedsc.sweep.plan.steps import REPORT, STORE, TABLE, Plan
+from fedsc.sweep.score_files import DONE, FAILED, PENDING, TIMED_OUT
+from fedsc.sweep.status import Outcome, read_receipt
+
+_MOST_LISTED = 10
+
+
+def as_experiments(plan: Plan, outcomes: list[Outcome]) -> list[Experiment]:
+    rows: dict[str, list[dict[str, object]]] = {name: [] for name in plan.experiments}
+    for outcome in outcomes:
+        row = outcome.row
+        rows[row.experiment].append(
+            {"method": row.method, "seed": row.seed, "status": outcome.status}
+            | {"note": "; ".join(outcome.notes)}
+            | row.axes
+            | outcome.metrics
+        )
+    return [
+        Experiment(name, own["axes"], rows[name], own["published"], own["plot"], own["description"])
+        for name, own in plan.experiments.items()
+    ]
+
+
+def tally(outcomes: list[Outcome]) -> str:
+    statuses = [outcome.status for outcome in outcomes]
+    shown = [DONE, *[TIMED_OUT] * (TIMED_OUT in statuses), PENDING, FAILED]
+    return ", ".join(f"{statuses.count(status)} {status}" for status in shown)
+
+
+def failures(outcomes: list[Outcome]) -> list[str]:
+    """Each failed job once, with the trials that it stopped."""
+    by_log: dict[object, list[Outcome]] = {}
+    for outcome in outcomes:
+        if outcome.status == FAILED:
+            by_log.setdefault(outcome.log, []).append(outcome)
+    lines = []
+    for log, stopped in list(by_log.items())[:_MOST_LISTED]:
+        lines += [f"failed: {one.row.experiment}: {one.title}" for one in stopped[:3]]
+        lines += [f"  and {len(stopped) - 3} more trials"] * (len(stopped) > 3)
+        lines += [f"  cause: {stopped[0].notes[0]}", f"  log:   {log}"]
+    if len(by_log) > _MOST_LISTED:
+        lines.append(f"and {len(by_log) - _MOST_LISTED} more failed jobs; see the notes in {TABLE}")
+    return lines
+
+
+def summary(plan: Plan, outcomes: list[Outcome], folder: str = "") -> str:
+    """`folder` is the working directory as the user named it."""
+    warned = [
+        f"warning: {outcome.row.experiment}: {outcome.title}: {note}"
+        for outcome in outcomes
+        if outcome.status == DONE
+        for note in outcome.notes
+    ]
+    lines = [summary_table(as_experiments(plan, outcomes)), "", *warned[:3]]
+    lines += [f"and {len(warned) - 3} more warnings; see the notes in {TABLE}"] * (len(warned) > 3)
+    lines += [*failures(outcomes), f"Trials: {tally(outcomes)}"]
+    if receipt := read_receipt(plan):
+        lines += [
+            f"Table:  {Path(folder, TABLE)}",
+            f"Report: {Path(folder, REPORT)}",
+            f"MLflow: {_mlflow_line(receipt, folder)}",
+        ]
+    return "\n".join(lines)
+
+
+def _mlflow_line(receipt: dict[str, object], folder: str) -> str:
+    if error := receipt["mlflow_error"]:
+        fix = f"If {STORE} is damaged, delete it" if receipt["local"] else "Check the server"
+        return f"NOT logged ({error}). No result is lost. {fix}; the next run catches up."
+    if not receipt["local"]:
+        return "logged to the server in MLFLOW_TRACKING_URI"
+    return "fedsc ui" + (f" --directory {shlex.quote(folder)}" if folder else "")
