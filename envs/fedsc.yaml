@@ -9,6 +9,8 @@ dependencies:
   - numpy >=2
   - pandas >=2.2
   - pillow >=10
+  - pooch >=1.8
+  - psutil >=6
   - pyarrow >=16
   - pydantic >=2.9,<3
   - pyyaml >=6

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import SupportsInt
 
 
@@ -16,10 +17,26 @@ class FedSCWarning(UserWarning):
     """Something about the data that the user should know; the result is still usable."""
 
 
+_collector: ContextVar[tuple["Notes", str | None] | None] = ContextVar("collector", default=None)
+
+
+def warn(what: str, count: int = 0) -> None:
+    """Tell the `Notes` that are collecting in this thread, or else raise a FedSCWarning."""
+    if collector := _collector.get():
+        notes, device = collector
+        notes.add(what, count, [] if device is None else [device])
+    else:
+        warnings.warn(_sentence(what, count), FedSCWarning, stacklevel=3)
+
+
 def warn_count(count: SupportsInt, what: str) -> None:
     """Warn "<count> <what>" unless the count is zero. `Notes` adds such counts up."""
     if int(count):
-        warnings.warn(f"{int(count)} {what}", FedSCWarning, stacklevel=3)
+        warn(what, int(count))
+
+
+def _sentence(what: str, count: int) -> str:
+    return f"{count} {what}" if count else what
 
 
 class Notes:
@@ -31,20 +48,15 @@ class Notes:
 
     @contextmanager
     def collect(self, device: str | None = None) -> Iterator[None]:
-        """Take in the FedSCWarnings raised in the block, and pass all others on."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FedSCWarning)
+        token = _collector.set((self, device))
+        try:
             yield
-        for warning in caught:
-            if not issubclass(warning.category, FedSCWarning):
-                warnings.warn(warning.message, stacklevel=3)
-                continue
-            count, _, what = str(warning.message).partition(" ")
-            if not count.isdigit():
-                count, what = "0", str(warning.message)
-            self.counts[what] += int(count)
-            if device is not None:
-                self.devices.setdefault(what, []).append(device)
+        finally:
+            _collector.reset(token)
+
+    def add(self, what: str, count: int, devices: list[str]) -> None:
+        self.counts[what] += count
+        self.devices.setdefault(what, []).extend(devices)
 
     def dump(self) -> str:
         """As text that a file can carry to `absorb`."""
@@ -53,21 +65,17 @@ class Notes:
     def absorb(self, dumped: str) -> None:
         counts, devices = json.loads(dumped)
         for what, count in counts.items():
-            self.counts[what] += count
-            self.devices.setdefault(what, []).extend(devices.get(what, []))
+            self.add(what, count, devices.get(what, []))
 
     def lines(self) -> list[str]:
-        return [
-            (f"{count} {what}" if count else what) + self._where(what)
-            for what, count in self.counts.items()
-        ]
+        return [_sentence(what, count) + self._where(what) for what, count in self.counts.items()]
 
     def warn(self) -> None:
         for line in self.lines():
-            warnings.warn(line, FedSCWarning, stacklevel=3)
+            warn(line)
 
     def _where(self, what: str) -> str:
-        names = list(dict.fromkeys(self.devices.get(what, [])))
+        names = list(dict.fromkeys(self.devices[what]))
         if not names:
             return ""
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""

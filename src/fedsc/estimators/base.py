@@ -20,7 +20,7 @@ class MethodEstimator(ClusterMixin, BaseEstimator):
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
-            if name != "random_state"
+            if name not in ("random_state", "n_jobs")
         }
         return method, method.settings.parse(given, type(self).__name__), self._seed()
 

@@ -1,14 +1,8 @@
 """The estimator for Fed-SC+."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
-from sklearn.utils.validation import check_is_fitted
-
-from fedsc.errors import InputError
-from fedsc.estimators.federated import FederatedEstimator, by_name, laid_out_like
-from fedsc.federation.round import Round
-from fedsc.numerics.threads import use_threads
+from fedsc.estimators.federated import FederatedEstimator
 
 
 class FedSCPlus(FederatedEstimator):
@@ -20,6 +14,7 @@ class FedSCPlus(FederatedEstimator):
     min_cluster_size : no piece that a device describes has fewer distinct points, or donors.
     reply : "prototypes", or "labels" if devices must not see pooled descriptions of the clusters.
     channel_noise, quantize_bits : simulate a noisy or narrow uplink.
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
 
     Attributes
@@ -40,6 +35,7 @@ class FedSCPlus(FederatedEstimator):
         reply: str = "prototypes",
         channel_noise: float = 0.0,
         quantize_bits: int | None = None,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -47,6 +43,7 @@ class FedSCPlus(FederatedEstimator):
         self.reply = reply
         self.channel_noise = channel_noise
         self.quantize_bits = quantize_bits
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
@@ -61,23 +58,4 @@ class FedSCPlus(FederatedEstimator):
         X is a list with an array for each fitted device, or a dict with any of them by name.
         Returns labels laid out like X, and with `return_confidence` also the confidences.
         """
-        check_is_fitted(self)
-        devices = by_name(X)
-        names = list(devices if isinstance(X, Mapping) else self._states)
-        if len(names) != len(devices):
-            raise InputError(
-                f"got {len(devices)} array(s) for {len(names)} devices; give one for each, or a "
-                "dict by device name"
-            )
-        if unknown := [name for name in names if name not in self._states]:
-            raise InputError(f"device {unknown[0]} was not in the round; use a name from fit")
-        method, settings, _ = self._start()
-        round_ = Round(method, settings, seed=0)  # labelling draws nothing
-        with use_threads(1):
-            results = [
-                round_.predict(name, points, self._states[name], self._replies[name])
-                for name, points in zip(names, devices.values(), strict=True)
-            ]
-        round_.notes.warn()
-        labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
-        return (labels, confidence) if return_confidence else labels
+        return self._predict(X, return_confidence)

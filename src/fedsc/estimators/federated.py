@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from fedsc.errors import InputError
 from fedsc.estimators.base import MethodEstimator
@@ -33,29 +34,44 @@ class FederatedEstimator(MethodEstimator):
                 "groups must have one entry for each device of X, under the same names"
             )
         _require_same_columns(devices)
-        states, uploads = {}, {}
         with use_threads(1):
-            for name, points in devices.items():
-                states[name], uploads[name] = round_.summarize(name, points, donors[name])
-            replies, server = round_.combine(uploads)
-            results = [
-                round_.relabel(name, points, states[name], replies[name])
-                for name, points in devices.items()
-            ]
+            made = round_.run(devices, donors)
         round_.notes.warn()
-        self.labels_ = laid_out_like(X, [labels for labels, _ in results])
-        self.confidence_ = laid_out_like(X, [confidence for _, confidence in results])
-        self.n_clusters_ = round_.cluster_count(server)
+        self.labels_ = laid_out_like(X, list(made.labels.values()))
+        self.confidence_ = laid_out_like(X, list(made.confidence.values()))
+        self.n_clusters_ = round_.cluster_count(made.server)
         self.n_features_in_ = round_.width
         bits = round_.settings.quantize_bits
-        self.uplink_bits_ = sum(uplink_bits(upload, bits) for upload in uploads.values())
-        self.downlink_bits_ = sum(downlink_bits(r, self.n_clusters_) for r in replies.values())
-        self._states, self._replies, self._server = states, replies, server
+        self.uplink_bits_ = sum(uplink_bits(upload, bits) for upload in made.uploads.values())
+        self.downlink_bits_ = sum(downlink_bits(r, self.n_clusters_) for r in made.replies.values())
+        self._states, self._replies, self._server = made.states, made.replies, made.server
         return self
 
     def fit_predict(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """`fit`, and return `labels_`."""
         return self.fit(X, groups=groups).labels_
+
+    def _predict(self, X: Any, return_confidence: bool) -> Any:
+        check_is_fitted(self)
+        devices = by_name(X)
+        names = list(devices if isinstance(X, Mapping) else self._states)
+        if len(names) != len(devices):
+            raise InputError(
+                f"got {len(devices)} array(s) for {len(names)} devices; give one for each, or a "
+                "dict by device name"
+            )
+        if unknown := [name for name in names if name not in self._states]:
+            raise InputError(f"device {unknown[0]} was not in the round; use a name from fit")
+        method, settings, _ = self._start()
+        round_ = Round(method, settings, seed=0)  # labelling draws nothing
+        with use_threads(1):
+            results = [
+                round_.predict(name, points, self._states[name], self._replies[name])
+                for name, points in zip(names, devices.values(), strict=True)
+            ]
+        round_.notes.warn()
+        labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
+        return (labels, confidence) if return_confidence else labels
 
 
 def by_name(devices: Any) -> dict[str, Any]:

@@ -62,6 +62,8 @@ class FederatedMethod:
     check_upload(upload, settings) raises InputError unless `combine` can take an untrusted upload,
         whose arrays are finite numbers and whose `vectors` is a float32 matrix.
     vectors_per_device(points, classes, settings) -> roughly how many a device sends, for planning.
+
+    `version` is raised with any change that can alter a result: sweeps then run its trials again.
     """
 
     settings: type[FederatedSettings]
@@ -72,6 +74,7 @@ class FederatedMethod:
     relabel: Callable[[Points, LocalState, Reply], tuple[Array, Array]] = inherit_labels
     predict: Callable[[Points, LocalState, Reply], tuple[Array, Array]] | None = None
     seconds: Callable[[float, float], float] = lasso_seconds
+    version: int = 1
 
     @property
     def needs_points(self) -> bool:
@@ -93,3 +96,4 @@ class CentralizedMethod:
     settings: type[Settings]
     cluster: Callable[[Points, Any, np.random.Generator], Clustering]
     seconds: Callable[[float, float], float] = lasso_seconds
+    version: int = 1

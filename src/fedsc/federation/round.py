@@ -11,11 +11,24 @@ from typing import Any
 import numpy as np
 
 from fedsc.errors import InputError, Notes
+from fedsc.federation.audit import LOWEST_FLOOR, audited_sizes
 from fedsc.federation.channel import transmit
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array, as_points
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """All that a round made. The dicts are by device name."""
+
+    states: dict[str, LocalState]
+    uploads: dict[str, Upload]
+    replies: dict[str, Reply]
+    server: ServerState
+    labels: dict[str, Array]
+    confidence: dict[str, Array]
 
 
 @dataclass
@@ -33,6 +46,16 @@ class Round:
         """The number of features of the devices summarized so far."""
         return next((shape[1] for shape in self._first_width.values()), 0)
 
+    def run(self, devices: Mapping[str, Any], groups: Mapping[str, Any]) -> Transcript:
+        """Every party's steps in one process. `groups` has the donors of those that have any."""
+        states, uploads, labels, confidence = {}, {}, {}, {}
+        for name, points in devices.items():
+            states[name], uploads[name] = self.summarize(name, points, groups.get(name))
+        replies, server = self.combine(uploads)
+        for name, points in devices.items():
+            labels[name], confidence[name] = self.relabel(name, points, states[name], replies[name])
+        return Transcript(states, uploads, replies, server, labels, confidence)
+
     def summarize(self, name: str, points: Any, groups: Any = None) -> tuple[LocalState, Upload]:
         with self._on_device(name):
             points = as_points(points)
@@ -44,6 +67,13 @@ class Round:
         with self._on_device(name):
             rng = stream(self.seed, "summarize", name)
             return self.method.summarize(points, donors, self.settings, rng)
+
+    def audit(self, name: str, points: Any, groups: Any, state: LocalState, upload: Upload) -> None:
+        """Check an upload as a site would, if the settings promise a floor that sites allow."""
+        floor = getattr(self.settings, "min_cluster_size", 1)
+        if floor >= LOWEST_FLOOR:
+            with self._on_device(name):
+                audited_sizes(upload, as_points(points), groups, state["pieces"], floor)
 
     def combine(self, uploads: Mapping[str, Upload]) -> tuple[dict[str, Reply], ServerState]:
         names = sorted(uploads)

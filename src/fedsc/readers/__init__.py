@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from fedsc.readers.site_naming import site_names
     from fedsc.readers.table import Table, read_table
 
+VERSION = 1  # raised whenever some file is read differently, so that sweeps read theirs again
+
 __all__ = ["Table", "read_table", "site_names", "write_labels"]
 
 _HOMES = {

@@ -1,6 +1,5 @@
 """From a path to points: choose the reader, give the columns their roles, deal with gaps."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from fedsc.errors import FedSCWarning, InputError
+from fedsc.errors import InputError, warn
 from fedsc.numerics.points import Array, Points
 from fedsc.readers.names import counted
 from fedsc.readers.options import ReadOptions
@@ -117,7 +116,7 @@ def _assemble(
             f"some ids from {origin} are repeated or empty; the labels keep the records' order"
         )
     for warning in roles.warnings:
-        warnings.warn(f"{path}: {warning}", FedSCWarning, stacklevel=3)
+        warn(f"{path}: {warning}")
     summary = "; ".join([f"{path}: {', '.join(facts)}", *source.notes, *roles.notes, *gaps])
     classes = None if labels is None else np.array(labels, str)
     return Table(points, usable, ids, names, donor_codes, classes, summary)

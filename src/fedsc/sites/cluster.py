@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.federation.messages import ServerState, Upload
-from fedsc.federation.round import Round
+from fedsc.federation.round import Round, Transcript
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table, site_names
@@ -34,10 +33,11 @@ def cluster(paths: Sequence[Path], out: Path, options: ReadOptions, **design: An
     tables = dict(zip(names, [first, *others], strict=True))
 
     round_ = study.round()
-    uploads, state, results = _run(round_, tables)
+    made = _run(round_, tables)
+    uploads, state = made.uploads, made.server
     round_.notes.warn()
     labels = {
-        name: save_labels(target, tables[name], *results[name])
+        name: save_labels(target, tables[name], made.labels[name], made.confidence[name])
         for name, target in zip(names, targets, strict=True)
     }
     classes = [table.labels for table in tables.values() if table.labels is not None]
@@ -49,28 +49,19 @@ def cluster(paths: Sequence[Path], out: Path, options: ReadOptions, **design: An
         steadiness = server_stability(round_, uploads, state)
     else:
         steadiness = stability(
-            _pooled(results),
-            lambda seed: _pooled(_run(study.round(seed), tables)[2]),
+            _pooled(made),
+            lambda seed: _pooled(_run(study.round(seed), tables)),
             study.seed,
             whole_round=True,
         )
     report(out, study, round_, uploads, state, steadiness, labels)
 
 
-def _run(
-    round_: Round, tables: Mapping[str, Table]
-) -> tuple[dict[str, Upload], ServerState, dict[str, tuple[Array, Array]]]:
-    states, uploads = {}, {}
+def _run(round_: Round, tables: Mapping[str, Table]) -> Transcript:
+    points = {name: table.points for name, table in tables.items()}
     with use_threads(1):
-        for name, table in tables.items():
-            states[name], uploads[name] = round_.summarize(name, table.points, table.donors)
-        replies, server = round_.combine(uploads)
-        results = {
-            name: round_.relabel(name, table.points, states[name], replies[name])
-            for name, table in tables.items()
-        }
-    return uploads, server, results
+        return round_.run(points, {name: table.donors for name, table in tables.items()})
 
 
-def _pooled(results: Mapping[str, tuple[Array, Array]]) -> Array:
-    return np.concatenate([labels for labels, _ in results.values()])
+def _pooled(made: Transcript) -> Array:
+    return np.concatenate(list(made.labels.values()))

@@ -1,7 +1,4 @@
-"""Checking an upload against the records behind it, and saying plainly what it reveals.
-
-The methods keep the floor themselves. This counts again, so that a fault there releases nothing.
-"""
+"""Saying plainly what an upload reveals."""
 
 import math
 import textwrap
@@ -9,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedsc.errors import InputError
+from fedsc.federation.audit import audited_sizes
 from fedsc.federation.messages import Upload
-from fedsc.numerics.points import Array, Points, first_copies, unit_rows
+from fedsc.numerics.points import Array, Points, unit_rows
 
 NEAR_COPY = 0.999
 _BLOCK = 4096
@@ -35,26 +32,9 @@ class Audit:
 
 def audit(upload: Upload, points: Points, donors: Array | None, pieces: Array, floor: int) -> Audit:
     """Raises unless every vector describes a group of at least `floor`."""
-    unit, vectors = unit_rows(points), upload["vectors"]
-    originals = first_copies(unit) == np.arange(unit.shape[0])
-    behind = (
-        np.arange(unit.shape[0]) if donors is None else np.unique(donors, return_inverse=True)[1]
-    )
-    counted = originals & (pieces >= 0)
-    members = np.unique(np.column_stack((pieces[counted], behind[counted])), axis=0)
-    described = np.bincount(
-        upload.get("owners", np.arange(len(vectors))), minlength=pieces.max() + 1
-    )
-    sizes = np.bincount(members[:, 0], minlength=len(described))
+    sizes = audited_sizes(upload, points, donors, pieces, floor)
     what = "distinct records" if donors is None else "donors"
-    # As many directions as records would give the records' span away.
-    if (sizes < floor).any() or (3 * described > sizes).any():
-        raise InputError(
-            f"the upload would say too much about a group of {sizes.min()} {what} "
-            f"(min_cluster_size is {floor}), so nothing was written; this is a fault in fedsc, "
-            "please report it"
-        )
-    return Audit(floor, what, sizes, _closeness(unit, vectors))
+    return Audit(floor, what, sizes, _closeness(unit_rows(points), upload["vectors"]))
 
 
 def _closeness(unit: Points, vectors: Array) -> float:

@@ -13,13 +13,13 @@ from pydantic import Field, field_validator
 from fedsc.atomic import write_text
 from fedsc.datasets.preprocessing import Preprocessing
 from fedsc.errors import InputError
+from fedsc.federation.audit import LOWEST_FLOOR
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.schema import Schema, read_yaml
 
 FORMAT_VERSION = 1
 DEFAULT_FLOOR = 10
-LOWEST_FLOOR = 3
 HEADING = "# A fedsc study. Give every party this same file; any change makes it another study.\n"
 
 # For simulations only: the first two protect nothing, and `pca` gives each site its own axes.

@@ -1,0 +1,35 @@
+"""The check of an upload against the records behind it, before it leaves a device.
+
+The methods keep the floor themselves. This counts again, so that a fault there releases nothing.
+"""
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.federation.messages import Upload
+from fedsc.numerics.points import Array, Points, first_copies, unit_rows
+
+LOWEST_FLOOR = 3  # a smaller group could disclose single records, and is for simulations only
+
+
+def audited_sizes(
+    upload: Upload, points: Points, donors: Array | None, pieces: Array, floor: int
+) -> Array:
+    """The distinct records, or donors, behind each piece. Raises if any is below `floor`."""
+    size = points.shape[0]
+    counted = (first_copies(unit_rows(points)) == np.arange(size)) & (pieces >= 0)
+    behind = np.arange(size) if donors is None else np.unique(donors, return_inverse=True)[1]
+    members = np.unique(pieces[counted].astype(np.int64) * size + behind[counted]) // max(size, 1)
+    described = np.bincount(
+        upload.get("owners", np.arange(len(upload["vectors"]))),
+        minlength=pieces.max(initial=-1) + 1,
+    )
+    sizes = np.bincount(members, minlength=len(described))
+    # As many directions as records would give the records' span away.
+    if (sizes < floor).any() or (3 * described > sizes).any():
+        raise InputError(
+            f"the upload would say too much about a group of {sizes.min()} "
+            f"{'distinct records' if donors is None else 'donors'} (min_cluster_size is {floor}), "
+            "so nothing was written; this is a fault in fedsc, please report it"
+        )
+    return sizes
