@@ -9,6 +9,8 @@ from fedsc.federation.messages import LocalState, Reply, Upload
 from fedsc.numerics.graphs import edge_list
 from fedsc.numerics.points import UNASSIGNED, Array, Graph, Points, look_up
 
+MOST_COMPARED = 50_000  # of more pieces than this, a server clusters a sample
+
 
 def piece_counts(pieces: Array, nodes: Array, groups: Array | None) -> Array:
     """How many stand behind each piece: its distinct points, or its donors if those are fewer.
@@ -62,7 +64,8 @@ def warn_unlabelled(count: SupportsInt) -> None:
 
 def inherit_labels(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Array]:
     """Algorithm 1's local update: a point takes its piece's label. `points` is not read."""
-    return look_up(reply["labels"].astype(np.int64), state["pieces"]), state["confidence"]
+    labels = look_up(reply["labels"].astype(np.int64), state["pieces"].astype(np.int64))
+    return labels, state["confidence"] if "confidence" in state else 1.0 * (labels >= 0)
 
 
 def pool_vectors(uploads: list[Upload], n_clusters: int) -> Array:

@@ -11,6 +11,7 @@ from fedsc.errors import warn_count
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.federation.pieces import (
+    MOST_COMPARED,
     check_only_vectors,
     label_replies,
     merge_small_pieces,
@@ -20,9 +21,11 @@ from fedsc.federation.pieces import (
 )
 from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.methods.ssc import SSCSettings
+from fedsc.numerics.extension import extend_labels
 from fedsc.numerics.graphs import edge_list, graph_arrays, tsc_graph
 from fedsc.numerics.lasso import GRAM_LIMIT
 from fedsc.numerics.points import (
+    UNASSIGNED,
     Array,
     Directions,
     Graph,
@@ -151,12 +154,17 @@ def combine(
     n_clusters = settings.required_clusters()
     samples = pool_vectors(uploads, n_clusters)
     senders = sum(len(upload["vectors"]) > 0 for upload in uploads)
-    neighbours = settings.n_neighbors or max(3, math.ceil(senders / n_clusters))
+    share = min(1, MOST_COMPARED / len(samples))
+    neighbours = settings.n_neighbors or max(3, math.ceil(share * senders / n_clusters))
     thresholding = partial(tsc_graph, neighbours=neighbours)
     build_graph = settings.graph if settings.central == "ssc" else thresholding
-    found = cluster_by_graph(samples, n_clusters, build_graph, rng, settings.precision)
-    state = ServerState(labels=found.labels, nodes=found.nodes, **graph_arrays(found.graph))
-    return label_replies(found.labels, uploads), state
+    chosen = rng.permutation(len(samples))[:MOST_COMPARED] if share < 1 else np.arange(len(samples))
+    found = cluster_by_graph(samples[chosen], n_clusters, build_graph, rng, settings.precision)
+    labels = extend_labels(samples, chosen, found.labels) if share < 1 else found.labels
+    nodes = np.full(len(samples), UNASSIGNED)
+    nodes[chosen] = found.nodes
+    state = ServerState(labels=labels, nodes=nodes, **graph_arrays(found.graph))
+    return label_replies(labels, uploads), state
 
 
 def vectors_per_device(points: int, classes: int, settings: FedSCSettings) -> int:

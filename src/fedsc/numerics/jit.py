@@ -3,6 +3,8 @@
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,9 +55,29 @@ def _bind_module(namespace: dict[str, Any]) -> None:
     }
     for name, value in kernels.items():
         value.function.__qualname__ = f"{name}_{cpu:08x}"
-        try:
-            namespace[name] = numba.njit(value.function, cache=True, **value.options)
-        except RuntimeError:  # neither the install nor the user's cache folder is writable
-            namespace[name] = numba.njit(value.function, **value.options)
+        namespace[name] = numba.njit(value.function, **value.options)
+        with suppress(RuntimeError, OSError):  # no cache folder is writable
+            namespace[name]._cache = _forgiving_cache()(value.function)
     for name, value in kernels.items():
         value.compiled = namespace[name]
+
+
+@cache
+def _forgiving_cache() -> type:
+    """What `cache=True` gives, but a file that cannot be read or written costs only time."""
+    from numba.core.caching import FunctionCache
+
+    class Cache(FunctionCache):
+        def load_overload(self, *arguments: Any) -> Any:
+            try:
+                return super().load_overload(*arguments)
+            except Exception:  # unpickling damaged bytes can raise anything
+                with suppress(OSError):
+                    self.flush()
+                return None
+
+        def save_overload(self, *arguments: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(*arguments)
+
+    return Cache
