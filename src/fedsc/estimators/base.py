@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from joblib import cpu_count, effective_n_jobs
 from sklearn.base import BaseEstimator, ClusterMixin
 
 from fedsc.errors import InputError
@@ -13,6 +14,7 @@ from fedsc.methods import load_method
 class MethodEstimator(ClusterMixin, BaseEstimator):
     _method: ClassVar[str]
     random_state: Any
+    n_jobs: int | None = None
 
     def _start(self) -> tuple[Any, Any, int]:
         """The method, its checked settings and the seed."""
@@ -23,6 +25,13 @@ class MethodEstimator(ClusterMixin, BaseEstimator):
             if name not in ("random_state", "n_jobs")
         }
         return method, method.settings.parse(given, type(self).__name__), self._seed()
+
+    def _cores(self) -> int:
+        """`n_jobs` as scikit-learn reads it, but never more than there are cores."""
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise InputError(f"n_jobs is {self.n_jobs!r}; give a number of cores, or -1 for all")
+        wanted = effective_n_jobs(self.n_jobs)
+        return 1 if wanted == 1 else int(min(wanted, cpu_count()))
 
     def _seed(self) -> int:
         state = self.random_state

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from fedsc.errors import InputError
+from fedsc.errors import InputError, Notes
 from fedsc.estimators.base import MethodEstimator
 from fedsc.federation.seeds import stream
 from fedsc.numerics.graphs import edge_list
@@ -18,16 +18,18 @@ class CentralizedEstimator(MethodEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, dense or sparse. `y` is ignored.
 
-        Sets `labels_` (-1 for a zero row) and `affinity_matrix_`, sparse (N, N), in which later
-        copies of a point have no edges.
+        Sets `labels_` (-1 for a zero row), `affinity_matrix_`, sparse (N, N), in which later
+        copies of a point have no edges, and for a data frame `feature_names_in_`.
         """
         method, settings, seed = self._start()
         try:
             points = as_points(validate_data(self, X, accept_sparse="csr", ensure_all_finite=False))
         except ValueError as error:  # scikit-learn's checks want its own wording
             raise InputError(str(error)) from None
-        with use_threads(1):
+        notes = Notes()
+        with use_threads(self._cores()), notes.collect():
             found = method.cluster(points, settings, stream(seed, "cluster"))
+        notes.warn()
         nodes, first = np.unique(found.nodes, return_index=True)
         first = first[nodes >= 0]
         rows, columns, weights = edge_list(found.graph)
@@ -46,6 +48,7 @@ class SSC(CentralizedEstimator):
     gamma : λ is a point's largest correlation over this. Try 3 on noisy data.
     form : "lasso", or "exact" for the limit λ → 0.
     solver : "homotopy", or "spams" (needs the GPL-3.0 package spams-bin).
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
@@ -58,12 +61,14 @@ class SSC(CentralizedEstimator):
         gamma: float = 50.0,
         form: str = "lasso",
         solver: str = "homotopy",
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.gamma = gamma
         self.form = form
         self.solver = solver
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
 
@@ -74,16 +79,23 @@ class TSC(CentralizedEstimator):
     ----------
     n_clusters : number of clusters, L.
     n_neighbors : links for each point; by default max(3, ⌈N / (100·L)⌉).
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
     _method = "tsc"
 
     def __init__(
-        self, n_clusters: int = 8, *, n_neighbors: int | None = None, random_state: Any = None
+        self,
+        n_clusters: int = 8,
+        *,
+        n_neighbors: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
 
@@ -95,6 +107,7 @@ class SSCOMP(CentralizedEstimator):
     n_clusters : number of clusters.
     n_neighbors : the most points that express a point; about the subspaces' dimension.
     tolerance : stop once the residual of a unit-length point is shorter than this.
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
@@ -106,11 +119,13 @@ class SSCOMP(CentralizedEstimator):
         *,
         n_neighbors: int = 10,
         tolerance: float = 1e-3,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
         self.tolerance = tolerance
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
 
@@ -122,6 +137,7 @@ class EnSC(CentralizedEstimator):
     n_clusters : number of clusters.
     gamma : as in `SSC`.
     l1_ratio : the ℓ1 share of the penalty. 1 is SSC; less gives a denser graph, slowly.
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
@@ -133,11 +149,13 @@ class EnSC(CentralizedEstimator):
         *,
         gamma: float = 50.0,
         l1_ratio: float = 0.9,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.gamma = gamma
         self.l1_ratio = l1_ratio
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
 
@@ -149,6 +167,7 @@ class NSN(CentralizedEstimator):
     n_clusters : number of clusters.
     n_neighbors : the neighbours that a point picks.
     max_subspace_dim : the dimension at which a point's subspace stops growing.
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
@@ -160,9 +179,11 @@ class NSN(CentralizedEstimator):
         *,
         n_neighbors: int = 20,
         max_subspace_dim: int = 5,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
         self.max_subspace_dim = max_subspace_dim
+        self.n_jobs = n_jobs
         self.random_state = random_state

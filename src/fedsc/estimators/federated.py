@@ -9,18 +9,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from fedsc.errors import InputError
 from fedsc.estimators.base import MethodEstimator
+from fedsc.estimators.columns import are_names, require_columns, shared_columns
 from fedsc.federation.channel import downlink_bits, uplink_bits
 from fedsc.federation.round import Round
 from fedsc.numerics.threads import use_threads
 
 
 class FederatedEstimator(MethodEstimator):
+    _columns: list[Any] | None = None
+
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Run one round. X is a list of arrays, one for each device, or a dict of them by name.
 
         `groups`, laid out like X, names each point's donor for `min_cluster_size`; `y` is ignored.
         Sets `labels_` and `confidence_`, laid out like X, `n_clusters_`, `uplink_bits_` and
-        `downlink_bits_`. The label -1 means unassigned.
+        `downlink_bits_`, and for data frames `feature_names_in_`. The label -1 means unassigned.
         """
         round_ = Round(*self._start())
         devices = by_name(X)
@@ -33,10 +36,17 @@ class FederatedEstimator(MethodEstimator):
             raise InputError(
                 "groups must have one entry for each device of X, under the same names"
             )
-        _require_same_columns(devices)
-        with use_threads(1):
-            made = round_.run(devices, donors)
-        round_.notes.warn()
+        columns = shared_columns(devices, round_.notes)
+        try:
+            with use_threads(self._cores()):
+                made = round_.run(devices, donors)
+        finally:  # the devices' warnings often say why the server had to give up
+            round_.notes.warn()
+        self._columns = columns
+        if are_names(columns):
+            self.feature_names_in_ = np.array(columns, object)
+        else:
+            vars(self).pop("feature_names_in_", None)
         self.labels_ = laid_out_like(X, list(made.labels.values()))
         self.confidence_ = laid_out_like(X, list(made.confidence.values()))
         self.n_clusters_ = round_.cluster_count(made.server)
@@ -64,11 +74,14 @@ class FederatedEstimator(MethodEstimator):
             raise InputError(f"device {unknown[0]} was not in the round; use a name from fit")
         method, settings, _ = self._start()
         round_ = Round(method, settings, seed=0)  # labelling draws nothing
-        with use_threads(1):
-            results = [
-                round_.predict(name, points, self._states[name], self._replies[name])
-                for name, points in zip(names, devices.values(), strict=True)
-            ]
+        devices = dict(zip(names, devices.values(), strict=True))
+        require_columns(devices, self._columns, "the fitted data", round_.notes)
+        states, replies = self._states, self._replies
+        with use_threads(self._cores()):
+            results = round_.on_each(
+                names,
+                lambda own, name: own.predict(name, devices[name], states[name], replies[name]),
+            )
         round_.notes.warn()
         labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
         return (labels, confidence) if return_confidence else labels
@@ -93,17 +106,6 @@ def by_name(devices: Any) -> dict[str, Any]:
     return named
 
 
-def _require_same_columns(devices: dict[str, Any]) -> None:
-    """Features are matched by position, so data frames must agree on their names."""
-    named = [(name, list(X.columns)) for name, X in devices.items() if hasattr(X, "columns")]
-    for name, columns in named:
-        if columns != named[0][1]:
-            raise InputError(
-                f"device {name} has other columns than device {named[0][0]}, or another order; "
-                "select the same columns, in the same order, on all"
-            )
-
-
 def laid_out_like(devices: Any, values: list[Any]) -> Any:
     return dict(zip(devices, values, strict=True)) if isinstance(devices, Mapping) else values
 
@@ -123,6 +125,7 @@ class FedSC(FederatedEstimator):
     n_neighbors : TSC's links for each sample; by default max(3, ⌈devices / L⌉).
     min_cluster_size : local clusters with fewer distinct points, or donors, are merged.
     channel_noise, quantize_bits : simulate a noisy or narrow uplink.
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
@@ -144,6 +147,7 @@ class FedSC(FederatedEstimator):
         min_cluster_size: int = 1,
         channel_noise: float = 0.0,
         quantize_bits: int | None = None,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -159,6 +163,7 @@ class FedSC(FederatedEstimator):
         self.min_cluster_size = min_cluster_size
         self.channel_noise = channel_noise
         self.quantize_bits = quantize_bits
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
 
@@ -172,6 +177,7 @@ class KFed(FederatedEstimator):
     unit_length : scale points to unit length first.
     pca : each device first projects on this many of its own principal axes.
     min_cluster_size, channel_noise, quantize_bits : as in `FedSC`.
+    n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
 
@@ -187,6 +193,7 @@ class KFed(FederatedEstimator):
         min_cluster_size: int = 1,
         channel_noise: float = 0.0,
         quantize_bits: int | None = None,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -196,4 +203,5 @@ class KFed(FederatedEstimator):
         self.min_cluster_size = min_cluster_size
         self.channel_noise = channel_noise
         self.quantize_bits = quantize_bits
+        self.n_jobs = n_jobs
         self.random_state = random_state

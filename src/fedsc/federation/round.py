@@ -3,20 +3,25 @@
 Call them within `use_threads`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fedsc.errors import InputError, Notes
+from fedsc.errors import InputError, Notes, warn
 from fedsc.federation.audit import LOWEST_FLOOR, audited_sizes
 from fedsc.federation.channel import transmit
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array, as_points
+from fedsc.numerics.threads import map_tasks, worker_count
+
+Result = TypeVar("Result")
+
+_BATCHES_PER_WORKER = 16  # enough to even out unequal devices
 
 
 @dataclass(frozen=True)
@@ -48,22 +53,47 @@ class Round:
 
     def run(self, devices: Mapping[str, Any], groups: Mapping[str, Any]) -> Transcript:
         """Every party's steps in one process. `groups` has the donors of those that have any."""
-        states, uploads, labels, confidence = {}, {}, {}, {}
-        for name, points in devices.items():
-            states[name], uploads[name] = self.summarize(name, points, groups.get(name))
+        names = list(devices)
+        made = self.on_each(
+            names, lambda own, name: own.summarize(name, devices[name], groups.get(name))
+        )
+        states, uploads = _by_name(names, made)
         replies, server = self.combine(uploads)
-        for name, points in devices.items():
-            labels[name], confidence[name] = self.relabel(name, points, states[name], replies[name])
-        return Transcript(states, uploads, replies, server, labels, confidence)
+
+        def relabel(own: Round, name: str) -> tuple[Array, Array]:
+            return own.relabel(name, devices[name], states[name], replies[name])
+
+        if self.method.needs_points:
+            labelled = self.on_each(names, relabel)
+        else:  # a mere look-up
+            labelled = [relabel(self, name) for name in names]
+        return Transcript(states, uploads, replies, server, *_by_name(names, labelled))
+
+    def on_each(self, names: Sequence[str], step: Callable[["Round", str], Result]) -> list[Result]:
+        """`step(round, name)` for each device, on the cores of `use_threads`, as if one by one."""
+        if worker_count() == 1:
+            return [step(self, name) for name in names]
+
+        def run_batch(batch: Sequence[str]) -> tuple[list[Result], Notes, dict[str, Any]]:
+            own = replace(self, notes=Notes(), _first_width=dict(self._first_width))
+            return [step(own, name) for name in batch], own.notes, own._first_width
+
+        size = 1 + len(names) // (_BATCHES_PER_WORKER * worker_count())
+        # Among many devices, the first loads the method's kernels here, once for all workers.
+        results = [step(self, names[0])] if size > 1 else []
+        batches = [names[start : start + size] for start in range(len(results), len(names), size)]
+        for part, notes, shapes in map_tasks(run_batch, batches):
+            results += part
+            self.notes.absorb(notes.dump())
+            for name, shape in shapes.items():
+                self._note_width(name, shape)
+        return results
 
     def summarize(self, name: str, points: Any, groups: Any = None) -> tuple[LocalState, Upload]:
         with self._on_device(name):
             points = as_points(points)
             donors = None if groups is None else _donor_codes(groups, points.shape[0])
-        # The uploads' widths would not show this after a projection, or from a silent device.
-        require_one_width({**self._first_width, name: points.shape})
-        if points.shape[0] and not self._first_width:
-            self._first_width[name] = points.shape
+        self._note_width(name, points.shape)
         with self._on_device(name):
             rng = stream(self.seed, "summarize", name)
             return self.method.summarize(points, donors, self.settings, rng)
@@ -93,6 +123,7 @@ class Round:
             replies, state = self.method.combine(
                 received, self.settings, stream(self.seed, "combine")
             )
+            _warn_of_empty_clusters(state, self.settings.n_clusters)
         return dict(zip(names, replies, strict=True)), state
 
     def cluster_count(self, state: ServerState) -> int:
@@ -116,6 +147,13 @@ class Round:
         with self._on_device(name):
             return self.method.predict(as_points(points), state, reply)
 
+    def _note_width(self, name: str, shape: tuple[int, ...]) -> None:
+        """Uploads would not show a mismatch after a projection, or on a silent device."""
+        if shape[0] and not self._first_width:
+            self._first_width[name] = shape
+        elif shape[1] != self.width:
+            require_one_width({**self._first_width, name: shape})
+
     @contextmanager
     def _on_device(self, name: str) -> Iterator[None]:
         try:
@@ -123,6 +161,23 @@ class Round:
                 yield
         except InputError as error:
             raise InputError(f"device {name}: {error}") from None
+
+
+def _by_name(
+    names: list[str], pairs: list[tuple[Any, Any]]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    named = dict(zip(names, pairs, strict=True))
+    return {name: named[name][0] for name in names}, {name: named[name][1] for name in names}
+
+
+def _warn_of_empty_clusters(state: ServerState, wanted: object) -> None:
+    if isinstance(wanted, int) and "labels" in state:
+        found = np.count_nonzero(np.unique(state["labels"]) >= 0)
+        if found < wanted:
+            warn(
+                f"only {found} of the n_clusters={wanted} clusters got any points; the data may "
+                "have fewer distinct points than that, so lower n_clusters or add data"
+            )
 
 
 def require_one_width(shapes: Mapping[str, tuple[int, ...]]) -> None:

@@ -22,7 +22,7 @@ from fedsc.federation.pieces import (
 from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.methods.ssc import SSCSettings
 from fedsc.numerics.extension import extend_labels
-from fedsc.numerics.graphs import edge_list, graph_arrays, tsc_graph
+from fedsc.numerics.graphs import graph_arrays, share_within, ssc_rows, tsc_graph
 from fedsc.numerics.lasso import GRAM_LIMIT
 from fedsc.numerics.points import (
     UNASSIGNED,
@@ -35,7 +35,7 @@ from fedsc.numerics.points import (
     gram_matrix,
 )
 from fedsc.numerics.spectral import eigengap_count, spectral_clustering, spectrum
-from fedsc.numerics.subspaces import estimated_basis, principal_axes, uniform_sample
+from fedsc.numerics.subspaces import estimated_basis, line_samples, principal_axes, uniform_sample
 from fedsc.schema import Count
 
 
@@ -71,7 +71,7 @@ def summarize(
     directions = distinct_directions(points, settings.precision)
     unit = directions.points
     gram = gram_matrix(unit) if unit.shape[0] <= GRAM_LIMIT else None
-    graph = settings.graph(unit, gram)
+    graph = ssc_rows(unit, settings.final_gamma, settings.solver, gram)
     pieces = _segment(graph, points, directions, settings, rng)
     if settings.min_cluster_size > 1 and len(pieces):
         links = piece_links(graph, pieces) + 1e-9 * _closeness(unit, pieces)
@@ -80,7 +80,26 @@ def summarize(
         )
         warn_unlabelled(np.count_nonzero(directions.spread(pieces < 0, False)))
 
-    samples = np.empty((pieces.max(initial=-1) + 1, points.shape[1]), np.float32)
+    state = LocalState(
+        pieces=directions.spread(pieces).astype(np.int32),
+        confidence=directions.spread(share_within(graph, pieces), 0),
+        nodes=directions.index.astype(np.int32),
+        **graph_arrays(graph),
+    )
+    return state, Upload(vectors=_samples(unit, gram, pieces, settings, rng))
+
+
+def _samples(
+    unit: Points,
+    gram: Array | None,
+    pieces: Array,
+    settings: FedSCSettings,
+    rng: np.random.Generator,
+) -> Array:
+    """A random point of each piece's subspace."""
+    if settings.subspace_dim == 1 and gram is not None and isinstance(unit, np.ndarray):
+        return line_samples(unit, gram, pieces, rng)
+    samples = np.empty((pieces.max(initial=-1) + 1, unit.shape[1]), np.float32)
     for piece in range(len(samples)):
         members = np.flatnonzero(pieces == piece)
         block = None if gram is None else gram.take(members, 0).take(members, 1)
@@ -89,13 +108,7 @@ def summarize(
         else:
             basis = principal_axes(unit[members], settings.subspace_dim, block)[1]
         samples[piece] = uniform_sample(basis, rng)
-    state = LocalState(
-        pieces=directions.spread(pieces).astype(np.int32),
-        confidence=directions.spread(_share_within_piece(graph, pieces), 0),
-        nodes=directions.index.astype(np.int32),
-        **graph_arrays(graph),
-    )
-    return state, Upload(vectors=samples)
+    return samples
 
 
 def _segment(
@@ -118,7 +131,7 @@ def _segment(
         )
         count = eigengap_count(components, most)
     pieces = spectral_clustering(graph, count, directions.points, rng, components)
-    return (np.cumsum(np.bincount(pieces) > 0) - 1)[pieces]
+    return ((np.bincount(pieces) > 0).cumsum() - 1)[pieces]
 
 
 def _lie_on_lines(points: Points, directions: Directions) -> bool:
@@ -138,14 +151,6 @@ def _closeness(unit: Points, pieces: Array) -> Array:
     """|cosines| between the pieces' leading directions: settles merges that no edge does."""
     axes = np.vstack([principal_axes(unit[pieces == p], 1)[1] for p in range(pieces.max() + 1)])
     return np.abs(axes @ axes.T)
-
-
-def _share_within_piece(graph: Graph, pieces: Array) -> Array:
-    """The confidence: how much of a point's edge weight stays in its own piece."""
-    rows, columns, weights = edge_list(graph)
-    inside = np.bincount(rows, weights * (pieces[rows] == pieces[columns]), len(pieces))
-    shares = inside / np.maximum(np.bincount(rows, weights, len(pieces)), 1e-300)
-    return np.where(pieces < 0, 0, shares).astype(np.float32)
 
 
 def combine(
@@ -171,4 +176,6 @@ def vectors_per_device(points: int, classes: int, settings: FedSCSettings) -> in
     return classes if settings.local_clusters == "auto" else settings.local_clusters
 
 
-METHOD = FederatedMethod(FedSCSettings, summarize, combine, check_only_vectors, vectors_per_device)
+METHOD = FederatedMethod(
+    FedSCSettings, summarize, combine, check_only_vectors, vectors_per_device, version=2
+)

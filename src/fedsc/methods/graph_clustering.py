@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedsc.errors import InputError
+from fedsc.errors import InputError, warn
 from fedsc.federation.method import Clustering
 from fedsc.numerics.points import Graph, Points, distinct_directions
 from fedsc.numerics.spectral import spectral_clustering
@@ -26,5 +26,10 @@ def cluster_by_graph(
             f"distinct direction(s), fewer than n_clusters={n_clusters}; lower it or add data"
         )
     graph = build_graph(directions.points)
+    if not graph.nnz and distinct > n_clusters:
+        warn(
+            "the graph has no edges, so the clusters are arbitrary: the points are at right angles "
+            "to each other, or the penalty is too strong (raise gamma or l1_ratio)"
+        )
     labels = spectral_clustering(graph, n_clusters, directions.points, rng)
     return Clustering(directions.spread(labels), graph, directions.index)

@@ -38,9 +38,12 @@ class SSCSettings(Settings):
         ample = self.form == "lasso" and self.gamma <= 200 and self.solver == "homotopy"
         return np.float32 if ample else np.float64
 
+    @property
+    def final_gamma(self) -> float:
+        return math.inf if self.form == "exact" else self.gamma
+
     def graph(self, points: Points, gram: Array | None = None) -> Graph:
-        gamma = math.inf if self.form == "exact" else self.gamma
-        return ssc_graph(points, gamma, self.solver, gram)
+        return ssc_graph(points, self.final_gamma, self.solver, gram)
 
 
 def cluster(points: Points, settings: SSCSettings, rng: np.random.Generator) -> Clustering:
@@ -49,4 +52,4 @@ def cluster(points: Points, settings: SSCSettings, rng: np.random.Generator) -> 
     )
 
 
-METHOD = CentralizedMethod(SSCSettings, cluster)
+METHOD = CentralizedMethod(SSCSettings, cluster, version=2)

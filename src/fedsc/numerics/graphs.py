@@ -7,23 +7,28 @@ from scipy import sparse
 
 from fedsc.errors import warn_count
 from fedsc.numerics.jit import kernel
-from fedsc.numerics.lasso import Solver, count_unexpressed, self_expression
+from fedsc.numerics.lasso import Solver, count_unexpressed, expression_rows, support_bound
 from fedsc.numerics.neighbours import nearest_neighbours
-from fedsc.numerics.points import Array, Graph, Points
+from fedsc.numerics.points import Array, Graph, Points, SparseRows
 
 
 def ssc_graph(
     points: Points, gamma: float, solver: Solver = "homotopy", gram: Array | None = None
 ) -> Graph:
     """Sparse subspace clustering's graph. An infinite `gamma` selects the exact form."""
-    coefficients = self_expression(points, gamma, solver=solver, gram=gram)
+    return ssc_rows(points, gamma, solver, gram).tocsr()
+
+
+def ssc_rows(points: Points, gamma: float, solver: Solver, gram: Array | None) -> SparseRows:
+    most = support_bound(points.shape[0])
+    coefficients = expression_rows(points, gamma, solver=solver, gram=gram, most_support=most)
     if math.isinf(gamma):
         warn_count(
-            count_unexpressed(points, coefficients),
+            count_unexpressed(points, coefficients.tocsr()),
             "point(s) lie outside the span of the others, where the exact form has no solution, "
             "and were fitted by least squares; the lasso form suits noisy data",
         )
-    return coefficient_graph(coefficients)
+    return SparseRows(*_symmetrize(*coefficients[:3], True), coefficients.shape)
 
 
 def tsc_graph(points: Points, neighbours: int) -> Graph:
@@ -44,7 +49,7 @@ def coefficient_graph(coefficients: sparse.csr_array, normalize: bool = True) ->
     return sparse.csr_array(parts, shape=coefficients.shape)
 
 
-def csr_parts(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
+def csr_parts(matrix: sparse.csr_array | SparseRows) -> tuple[Array, Array, Array]:
     """Values, columns and row starts, in the types that kernels are compiled for."""
     return (
         np.ascontiguousarray(matrix.data, np.float64),
@@ -60,16 +65,42 @@ def edge_list(graph: Graph) -> tuple[Array, Array, Array]:
 
 def graph_arrays(graph: Graph) -> dict[str, Array]:
     """Each edge once, as the arrays `edges` (E, 2) and `weights` (E,) that states hold."""
-    rows, columns, weights = edge_list(graph)
-    upper = np.flatnonzero(rows < columns)
-    edges = np.empty((len(upper), 2), np.int32)
-    edges[:, 0], edges[:, 1] = rows[upper], columns[upper]
-    return {"edges": edges, "weights": weights[upper].astype(np.float32)}
+    edges, weights = _upper_edges(*csr_parts(graph))
+    return {"edges": edges, "weights": weights}
+
+
+def share_within(graph: Graph, labels: Array) -> Array:
+    """How much of each node's edge weight goes to nodes of its own label; 0 for the label -1."""
+    return _share_within(*csr_parts(graph), np.ascontiguousarray(labels, np.int64))
 
 
 def graph_from_arrays(edges: Array, weights: Array, size: int) -> Graph:
     upper = sparse.csr_array((weights.astype(np.float64), edges.T), shape=(size, size))
     return coefficient_graph(upper, normalize=False)
+
+
+@kernel
+def _upper_edges(values: Array, columns: Array, starts: Array) -> tuple[Array, Array]:
+    edges, weights = np.empty((len(values), 2), np.int32), np.empty(len(values), np.float32)
+    count = 0
+    for row in range(len(starts) - 1):
+        for k in range(starts[row], starts[row + 1]):
+            edges[count, 0], edges[count, 1], weights[count] = row, columns[k], values[k]
+            count += row < columns[k]
+    return edges[:count].copy(), weights[:count].copy()
+
+
+@kernel
+def _share_within(values: Array, columns: Array, starts: Array, labels: Array) -> Array:
+    shares = np.zeros(len(labels), np.float32)
+    for row in range(len(labels)):
+        inside = total = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            inside += values[k] * (labels[columns[k]] == labels[row])
+            total += values[k]
+        if labels[row] >= 0 and total > 0:
+            shares[row] = inside / total
+    return shares
 
 
 @kernel

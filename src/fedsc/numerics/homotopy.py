@@ -20,17 +20,28 @@ _EXACT_NOISE = 2e-6  # at the path's very end, coefficients that should vanish c
 _INDEX_BITS = 0xFFFF  # G has fewer rows than this
 
 
-@kernel
 def solve_lassos(
-    gram: Array, targets: Array, share: float, ridge_ratio: float, positive: bool
+    gram: Array,
+    targets: Array,
+    share: float,
+    ridge_ratio: float,
+    positive: bool,
+    most_support: int = _INDEX_BITS,
 ) -> tuple[Array, Array, Array, int]:
     """Solve for each target, with λ = `share` × its largest correlation and ρ = `ridge_ratio` × λ.
 
-    Returns the coefficients in CSR form (values, columns, row starts) and the number of paths that
-    were cut short.
+    A path ends early, at a larger λ, where it would take more than `most_support` points. Returns
+    the coefficients in CSR form (values, columns, row starts) and the number of paths that failed.
     """
+    return _solve_lassos(gram, targets, share, ridge_ratio, positive, most_support)
+
+
+@kernel
+def _solve_lassos(
+    gram: Array, targets: Array, share: float, ridge_ratio: float, positive: bool, most: int
+) -> tuple[Array, Array, Array, int]:
     size = len(gram)
-    factor = np.empty((size, size))
+    factor = np.empty((min(size, most + 1), min(size, most + 1)))
     scratch = np.zeros((8, -(-size // 32) * 32))  # padded, so that loops have no scalar tail
     active = np.empty(size, np.int64)
     values = np.empty(16 * len(targets) + size)
@@ -39,7 +50,7 @@ def solve_lassos(
     unfinished = 0
     for row in range(len(targets)):
         count, finished = _follow_path(
-            gram, targets[row], share, ridge_ratio, positive, factor, scratch, active
+            gram, targets[row], share, ridge_ratio, positive, most, factor, scratch, active
         )
         unfinished += not finished
         filled = starts[row]
@@ -62,6 +73,7 @@ def _follow_path(
     share: float,
     ridge_ratio: float,
     positive: bool,
+    most: int,
     factor: Array,
     scratch: Array,
     active: Array,
@@ -88,6 +100,8 @@ def _follow_path(
         if joining >= 0:
             free[joining] = 0.0
             if _extend_factor(factor, count, gram[joining], active, gram[joining, joining] + ridge):
+                if count == most:
+                    return count, True
                 active[count] = joining
                 coefficients[count] = 0.0
                 signs[count] = 1.0 if correlations[joining] > 0 else -1.0

@@ -1,13 +1,17 @@
 """k-means. scikit-learn's takes longer to set up than a device's clustering takes to run."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from fedsc.numerics.jit import kernel
 from fedsc.numerics.points import Array
+from fedsc.numerics.threads import map_blocks
 
 _MOST_STEPS = 100
+_THREAD_WORK = 10**6  # products in one step, from which a start is worth a thread
+_MANY_CENTRES = 32
 
 
 def kmeans(
@@ -15,8 +19,9 @@ def kmeans(
 ) -> tuple[Array, Array, float]:
     """The best `lloyd` result of several greedy k-means++ starts."""
     points = np.ascontiguousarray(points, np.float64)
-    runs = (lloyd(points, points[rows]) for rows in seed_rows(points, n_clusters, rng, starts))
-    return min(runs, key=lambda run: run[2])
+    seeds = seed_rows(points, n_clusters, rng, starts)
+    together = starts if points.size * n_clusters < _THREAD_WORK else 1
+    return min(map_blocks(partial(_best_run, points), seeds, together), key=lambda run: run[2])
 
 
 def seed_rows(points: Array, count: int, rng: np.random.Generator, starts: int) -> Array:
@@ -33,6 +38,25 @@ def lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
     return _lloyd(
         np.ascontiguousarray(points, np.float64), np.array(centres, np.float64, order="C")
     )
+
+
+@kernel
+def _best_run(points: Array, seeds: Array) -> tuple[Array, Array, float]:
+    best = _lloyd(points, _take(points, seeds[0]))
+    for start in range(1, len(seeds)):
+        run = _lloyd(points, _take(points, seeds[start]))
+        if run[2] < best[2]:
+            best = run
+    return best
+
+
+@kernel
+def _take(points: Array, rows: Array) -> Array:
+    taken = np.empty((len(rows), points.shape[1]))
+    for i in range(len(rows)):
+        for j in range(points.shape[1]):
+            taken[i, j] = points[rows[i], j]
+    return taken
 
 
 @kernel
@@ -53,7 +77,6 @@ def _seed_rows(points: Array, draws: Array) -> Array:
     # All equal at first, so that the first draw is uniform.
     closest = np.full((starts, size), 4 * squares.max() + 1)
     rows = np.empty(starts * trials, np.int64)
-    candidates = np.empty((len(rows), points.shape[1]))
     products = np.empty((len(rows), size))
     for k in range(count):
         for start in range(starts):
@@ -61,21 +84,18 @@ def _seed_rows(points: Array, draws: Array) -> Array:
             for trial in range(trials):
                 place = draws[k, start, trial if k else 0] * cumulative[-1]
                 rows[start * trials + trial] = min(np.searchsorted(cumulative, place), size - 1)
-        for slot in range(len(rows)):
-            for j in range(points.shape[1]):
-                candidates[slot, j] = points[rows[slot], j]
-        np.dot(candidates, points.T, products)
+        np.dot(_take(points, rows), points.T, products)
         for start in range(starts):
             best, least = 0, 1e300
             for slot in range(start * trials, (start + 1) * trials):
-                total, own = 0.0, squares[rows[slot]]
+                total, own, row = 0.0, squares[rows[slot]], products[slot]
                 for i in range(size):
-                    total += min(closest[start, i], squares[i] + own - 2 * products[slot, i])
+                    total += min(closest[start, i], squares[i] + own - 2 * row[i])
                 if total < least:
                     best, least = slot, total
-            chosen[start, k], own = rows[best], squares[rows[best]]
+            chosen[start, k], own, row = rows[best], squares[rows[best]], products[best]
             for i in range(size):
-                distance = max(squares[i] + own - 2 * products[best, i], 0.0)
+                distance = max(squares[i] + own - 2 * row[i], 0.0)
                 closest[start, i] = min(closest[start, i], distance)
     return chosen
 
@@ -87,8 +107,14 @@ def _lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
     squares = _squared_lengths(points)
     labels = np.full(size, -1, np.int64)
     distances = np.zeros(size)
+    products, shifted = np.empty((count, size)), np.ones(count, np.bool_)
     for _ in range(_MOST_STEPS):
-        products = centres @ points.T
+        # After the first steps, few of many centres move, and only those need new products.
+        renewed = np.flatnonzero(shifted)
+        fresh = _take(centres, renewed) @ points.T
+        for slot, k in enumerate(renewed):
+            for i in range(size):
+                products[k, i] = fresh[slot, i]
         centre_squares = _squared_lengths(centres)
         members = np.zeros(count, np.int64)
         moved = 0
@@ -111,13 +137,21 @@ def _lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
                     labels[worst], distances[worst], members[k] = k, 0.0, 1
                     moved += 1
         if not moved:
-            break
+            if len(renewed) == count:
+                break
+            # BLAS rounds by shape, and equal clusterings must get equal sums: renew all once.
+            shifted[:] = True
+            continue
         sums = np.zeros((count, width))
         for i in range(size):
             for j in range(width):
                 sums[labels[i], j] += points[i, j]
         for k in range(count):
+            changes = 0
             if members[k]:
                 for j in range(width):
-                    centres[k, j] = sums[k, j] / members[k]
+                    mean = sums[k, j] / members[k]
+                    changes += centres[k, j] != mean
+                    centres[k, j] = mean
+            shifted[k] = changes > 0 or count < _MANY_CENTRES
     return labels, centres, distances.sum()

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fedsc.errors import warn_count
 from fedsc.numerics import homotopy, spams_solver
-from fedsc.numerics.neighbours import QUERY_BLOCK, query_block, strongest
-from fedsc.numerics.points import Array, Points, dense, gram_matrix
+from fedsc.numerics.neighbours import query_block, strongest
+from fedsc.numerics.points import Array, Points, SparseRows, dense, gram_matrix
 from fedsc.numerics.threads import map_blocks
 
 Solver: TypeAlias = Literal["homotopy", "spams"]
@@ -18,9 +18,11 @@ _Solve: TypeAlias = Callable[[Array, Array, float], tuple[Array, Array, Array, i
 
 # Most points for which the whole Gram matrix is formed. It is faster up to here, but takes 288 MB.
 GRAM_LIMIT = 6000
+_TARGET_BLOCK = 200  # lassos that a thread takes at once
 _NEW_PER_ROUND = 32  # candidates added to a working set
 _PRUNING_ROUNDS = 20  # after these a working set only grows, so that ties cannot make it cycle
 _MOST_ROUNDS = 200
+_LEAST_BOUND, _BOUND_WORK = 128, 250_000  # see `support_bound`
 _ROUNDING = 2e-7  # of a float32 product, as a share of the factors' lengths
 _LEAST_SHARE = 1e-6  # the exact form leaves no residual, so candidates are ranked at this small λ
 
@@ -41,25 +43,65 @@ def self_expression(
     `positive` keeps c ≥ 0. `points` are (N, n) and of unit length; `gram` is their Gram matrix if
     the caller has it, and then `points` is not read. Returns (N, N).
     """
+    return expression_rows(points, gamma, l1_ratio, positive, solver, gram).tocsr()
+
+
+def support_bound(size: int) -> int:
+    """The most points that may express one of `size`, so that noise cannot make SSC take hours.
+
+    All lassos together cost (size × support)², which this keeps to seconds up to 2,000 points.
+    """
+    return max(_LEAST_BOUND, _BOUND_WORK // max(size, 1))
+
+
+def expression_rows(
+    points: Points,
+    gamma: float,
+    l1_ratio: float = 1.0,
+    positive: bool = False,
+    solver: Solver = "homotopy",
+    gram: Array | None = None,
+    most_support: int | None = None,
+) -> SparseRows:
+    """As `self_expression`. The homotopy raises λ_i where x_i would need over `most_support`."""
     size = points.shape[0] if gram is None else len(gram)
     if size < 2:
-        return sparse.csr_array((size, size))
-    solve_lassos = (spams_solver if solver == "spams" else homotopy).solve_lassos
+        return SparseRows(np.empty(0), np.empty(0, "i4"), np.zeros(size + 1, "i4"), (size, size))
+    most = size if most_support is None or solver == "spams" else most_support
 
     def solve(gram: Array, targets: Array, share: float) -> tuple[Array, Array, Array, int]:
-        return solve_lassos(gram, targets, share, 1 / l1_ratio - 1, positive)
+        if solver == "spams":
+            return spams_solver.solve_lassos(gram, targets, share, 1 / l1_ratio - 1, positive)
+        return homotopy.solve_lassos(gram, targets, share, 1 / l1_ratio - 1, positive, most)
 
     if gram is None and size > GRAM_LIMIT:
         single = points.astype(np.float32, copy=False)
-        solve_block = partial(_solve_on_working_sets, points, single, solve, 1 / gamma, positive)
+        solve_block = partial(
+            _solve_on_working_sets, points, single, solve, 1 / gamma, positive, most
+        )
         parts = map_blocks(solve_block, np.arange(size), query_block(points.shape[1]))
     else:
         whole = gram_matrix(points) if gram is None else gram
-        block_size = size if solver == "spams" else QUERY_BLOCK
+        block_size = size if solver == "spams" else _TARGET_BLOCK
         parts = map_blocks(lambda rows: solve(whole, rows, 1 / gamma), np.arange(size), block_size)
     warn_count(sum(part[3] for part in parts), "lasso(s) stopped short of the optimum")
-    blocks = [sparse.csr_array(part[:3], shape=(len(part[2]) - 1, size)) for part in parts]
-    return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
+    rows = SparseRows(*parts[0][:3], (size, size)) if len(parts) == 1 else _stacked(parts, size)
+    if most < size - 1:
+        warn_count(
+            np.count_nonzero(np.diff(rows.indptr) >= most),
+            "point(s) need so many others to express them that their lassos were stopped early: "
+            "the data is too noisy for this gamma and form. Set gamma to 3 in the lasso form, "
+            "reduce the features first, or use Fed-SC+",
+        )
+    return rows
+
+
+def _stacked(parts: list[tuple[Array, Array, Array, int]], size: int) -> SparseRows:
+    values, columns, starts, _ = zip(*parts, strict=True)
+    lengths = np.concatenate([[0], *map(np.diff, starts)])
+    return SparseRows(
+        np.concatenate(values), np.concatenate(columns), lengths.cumsum(dtype="i4"), (size, size)
+    )
 
 
 def count_unexpressed(points: Points, coefficients: sparse.csr_array) -> int:
@@ -73,7 +115,13 @@ def count_unexpressed(points: Points, coefficients: sparse.csr_array) -> int:
 
 
 def _solve_on_working_sets(
-    points: Points, single: Points, solve: _Solve, share: float, positive: bool, targets: Array
+    points: Points,
+    single: Points,
+    solve: _Solve,
+    share: float,
+    positive: bool,
+    most: int,
+    targets: Array,
 ) -> tuple[Array, Array, Array, int]:
     """Solve each target on a few candidates, check all points for violators, add them, repeat."""
     duals = dense(single[targets]).copy()  # residual / λ: optimal if no product with it is above 1
@@ -103,7 +151,8 @@ def _solve_on_working_sets(
             )
             supports[row] = members[row][columns]
             bounds[row] = 1 + _ROUNDING * (1 + np.linalg.norm(duals[row]))
-            unsolved.append(row)
+            if len(columns) < most:
+                unsolved.append(row)
         open_rows = np.array(unsolved, np.int64)
         if not unsolved:
             break

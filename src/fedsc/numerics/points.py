@@ -1,8 +1,9 @@
 """Checking, scaling and de-duplicating points. Points are rows, dense or CSR."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from fedsc.errors import InputError, warn_count
 
 Array: TypeAlias = NDArray[Any]
 Points: TypeAlias = Any  # Array or scipy.sparse.csr_array
-Graph: TypeAlias = Any  # scipy.sparse.csr_array, symmetric and non-negative
+Graph: TypeAlias = Any  # scipy.sparse.csr_array or SparseRows, symmetric and non-negative
 
 UNASSIGNED = -1
 
@@ -20,6 +21,18 @@ UNASSIGNED = -1
 _DENSE_ENTRIES = 2**24
 # Unit vectors closer than this are copies. It is well above float32's rounding.
 _COPY_DISTANCE = 1e-6
+
+
+class SparseRows(NamedTuple):
+    """A CSR matrix as kernels make it. SciPy's constructor costs more than a few lassos."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+
+    def tocsr(self) -> sparse.csr_array:
+        return sparse.csr_array(self[:3], shape=self.shape)
 
 
 def as_points(data: Any) -> Points:
@@ -61,7 +74,10 @@ def _as_numbers(data: Any) -> Array:
 
 
 def _require_finite(points: Points) -> None:
-    finite = np.isfinite(points.data if sparse.issparse(points) else points)
+    values = points.data if sparse.issparse(points) else points
+    if math.isfinite(np.vdot(values, values)):  # one fast pass; huge values get the slow one
+        return
+    finite = np.isfinite(values)
     if finite.all():
         return
     first = int(np.argmin(finite))
@@ -95,16 +111,22 @@ def unit_rows(points: Points, dtype: type = np.float64) -> Points:
         scaled.data /= np.repeat(np.maximum(dense(abs(scaled).max(axis=1)), 1e-300), counts)
         scaled.data /= np.repeat(np.maximum(np.sqrt(squared_lengths(scaled)), 1e-300), counts)
         return scaled.astype(dtype, copy=False)
+    return _dense_unit_rows(points, dtype)[0]
+
+
+def _dense_unit_rows(points: Array, dtype: type) -> tuple[Array, bool]:
+    """Also whether any row may be zero."""
     with np.errstate(all="ignore"):
-        rounded = points.astype(dtype, copy=False)
-        squares = squared_lengths(rounded)
+        rounded: Array = points.astype(dtype, copy=False)
+        squares = np.vecdot(rounded, rounded)
         unit = rounded * (1 / np.sqrt(squares))[:, None]
-    extreme = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
-    if len(extreme):  # zero, or with squares that overflow or vanish
-        rows = points[extreme].astype(np.float64)
-        rows /= np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)[:, None]
-        unit[extreme] = rows / np.maximum(np.sqrt(squared_lengths(rows)), 1e-300)[:, None]
-    return unit
+    ordinary = (squares > 1e-30) & (squares < 1e30)
+    if np.count_nonzero(ordinary) == len(ordinary):
+        return unit, False
+    rows = points[~ordinary].astype(np.float64)  # zero, or with squares that overflow or vanish
+    rows /= np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)[:, None]
+    unit[~ordinary] = rows / np.maximum(np.sqrt(squared_lengths(rows)), 1e-300)[:, None]
+    return unit, True
 
 
 @dataclass(frozen=True)
@@ -120,6 +142,8 @@ class Directions:
 
     def spread(self, values: Array, missing: float = UNASSIGNED) -> Array:
         """One value for each direction -> one for each original point."""
+        if len(self.index) == len(values):  # no copies and no zero rows
+            return values.copy()
         return look_up(values, self.index, missing)
 
 
@@ -130,11 +154,17 @@ def look_up(values: Array, index: Array, missing: float = UNASSIGNED) -> Array:
 
 def distinct_directions(points: Points, dtype: type = np.float64) -> Directions:
     """Scale to unit length, merge copies, and leave out zero rows with a warning."""
-    unit = unit_rows(points, dtype)
+    if sparse.issparse(points):
+        unit, any_zero = unit_rows(points, dtype), True
+    else:
+        unit, any_zero = _dense_unit_rows(points, dtype)
+    first = first_copies(unit)
+    keep = first == np.arange(len(first))
+    if not any_zero and np.count_nonzero(keep) == len(keep):
+        return Directions(unit, first)
     nonzero = squared_lengths(unit) > 0
     warn_count(np.count_nonzero(~nonzero), "point(s) are all zero and get the label -1")
-    first = first_copies(unit)
-    keep = nonzero & (first == np.arange(len(first)))
+    keep &= nonzero
     index = np.where(nonzero, np.cumsum(keep)[first] - 1, UNASSIGNED)
     return Directions(unit if keep.all() else unit[keep], index)
 
@@ -146,12 +176,15 @@ def first_copies(unit: Points) -> Array:
         return first
     # Copies have the same shadow on any line, so only rows with close shadows are compared.
     shadows = np.abs(unit @ _probe(unit.shape[1], unit.dtype))
-    order = np.argsort(shadows, kind="stable")
-    close = np.diff(shadows[order]) < _COPY_DISTANCE
-    if not close.any():
-        return first
-    edges = np.flatnonzero(np.diff(close, prepend=False, append=False))
-    for start, stop in edges.reshape(-1, 2):
+    order = shadows.argsort(kind="stable")
+    shadows = shadows[order]
+    runs: list[list[int]] = []
+    for place in (shadows[1:] - shadows[:-1] < _COPY_DISTANCE).nonzero()[0].tolist():
+        if runs and runs[-1][1] == place:
+            runs[-1][1] += 1
+        else:
+            runs.append([place, place + 1])
+    for start, stop in runs:
         run = np.sort(order[start : stop + 1])
         checks = np.abs(unit[run] @ _probe(unit.shape[1], unit.dtype, 1))
         while len(run) > 1:

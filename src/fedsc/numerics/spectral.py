@@ -36,9 +36,11 @@ def spectrum(
     Those of fewer than `least` nodes are left out. `tolerance` bounds the residuals in large ones.
     """
     values, columns, starts = csr_parts(graph)
-    labels = _component_labels(columns, starts)
-    sizes = np.bincount(labels)
-    groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
+    labels, found = component_labels(columns, starts)
+    if found == 1:
+        groups = [np.arange(len(labels))]
+    else:
+        groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
     groups = sorted((nodes for nodes in groups if len(nodes) >= least), key=len, reverse=True)
     components = []
     for nodes in groups:
@@ -89,6 +91,8 @@ def spectral_clustering(
         # A pair that explains only itself is no cluster where clusters have hundreds of points.
         least = min(max(size / (20 * n_clusters), 2), _CRUMB_NODES + 1)
         components = spectrum(graph, n_clusters, least=least)
+    if components and components[0].eigenvectors.shape == (size, n_clusters):  # connected
+        return _cluster_rows(components[0].eigenvectors, rng)
     kept, left_over = components[:n_clusters], components[n_clusters:]
     labels = np.full(size, UNASSIGNED)
     used = 0
@@ -145,7 +149,7 @@ def _adopt_strays(labels: Array, points: Points, groups: list[Array]) -> None:
 
 
 @kernel
-def _component_labels(columns: Array, starts: Array) -> Array:
+def component_labels(columns: Array, starts: Array) -> tuple[Array, int]:
     size = len(starts) - 1
     labels = np.full(size, -1, np.int64)
     stack = np.empty(size, np.int64)
@@ -162,7 +166,7 @@ def _component_labels(columns: Array, starts: Array) -> Array:
                     labels[columns[k]], stack[height] = count, columns[k]
                     height += 1
         count += 1
-    return labels
+    return labels, count
 
 
 @kernel
