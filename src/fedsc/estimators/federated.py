@@ -45,8 +45,8 @@ class FederatedEstimator(MethodEstimator):
         self._columns = columns
         if are_names(columns):
             self.feature_names_in_ = np.array(columns, object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.labels_ = laid_out_like(X, list(made.labels.values()))
         self.confidence_ = laid_out_like(X, list(made.confidence.values()))
         self.n_clusters_ = round_.cluster_count(made.server)

@@ -39,12 +39,13 @@ def iterate(
 
     Returns their Ritz values, the block, and the largest of their residuals. All is in float32.
     """
+    once: Any = np.int64(1)  # a literal would compile the filter a second time
     cut = 0.0  # always below the wanted eigenvalues: a root of the filter would wipe one out
     for _ in range(most_filters):
         # The top eigenvalue may grow 1e5-fold on those at the cut, which float32 can bear.
         degree = min(int(12 / math.acosh((3 - cut) / (1 + cut))), _MOST_DEGREE)
         block = _orthonormal(_apply_filter(values, columns, starts, block, cut, degree))
-        image = _apply_filter(values, columns, starts, block, 1.0, np.int64(1))  # a plain product
+        image = _apply_filter(values, columns, starts, block, 1.0, once)  # a plain product
         ritz, rotation = _descending_eigenpairs(block.T @ image)
         block, image = block @ rotation, image @ rotation
         squares = np.zeros(count, np.float32)

@@ -112,9 +112,10 @@ def _lloyd(points: Array, centres: Array) -> tuple[Array, Array, float]:
         # After the first steps, few of many centres move, and only those need new products.
         renewed = np.flatnonzero(shifted)
         fresh = _take(centres, renewed) @ points.T
-        for slot, k in enumerate(renewed):
+        for slot in range(len(renewed)):
+            row = products[renewed[slot]]
             for i in range(size):
-                products[k, i] = fresh[slot, i]
+                row[i] = fresh[slot, i]
         centre_squares = _squared_lengths(centres)
         members = np.zeros(count, np.int64)
         moved = 0
