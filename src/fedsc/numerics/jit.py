@@ -66,11 +66,15 @@ def _bind_module(namespace: dict[str, Any]) -> None:
 def _forgiving_cache() -> type:
     """What `cache=True` gives, but a file that cannot be read or written costs only time."""
     from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
 
     class Cache(FunctionCache):
-        def load_overload(self, *arguments: Any) -> Any:
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            # Numba's own would first import all that it can compile, which doubles a job's start.
+            # Machine code needs only the runtime.
+            rtsys.initialize(context)
             try:
-                return super().load_overload(*arguments)
+                return self._load_overload(signature, context)
             except Exception:  # unpickling damaged bytes can raise anything
                 with suppress(OSError):
                     self.flush()
