@@ -27,6 +27,11 @@ def inner_kernel(function: Function) -> Function:
     return cast(Function, _Kernel(function, _nrt=False))
 
 
+def exact_kernel(function: Function) -> Function:
+    """A kernel that rounds as NumPy does, since its arithmetic is never reordered."""
+    return cast(Function, _Kernel(function, fastmath=False))
+
+
 class _Kernel:
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         self.function = function

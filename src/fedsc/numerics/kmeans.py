@@ -12,6 +12,7 @@ from fedsc.numerics.threads import map_blocks
 _MOST_STEPS = 100
 _THREAD_WORK = 10**6  # products in one step, from which a start is worth a thread
 _MANY_CENTRES = 32
+_MOST_PAIRED = 2500  # points for which all products may be held, in 50 MB
 
 
 def kmeans(
@@ -77,23 +78,27 @@ def _seed_rows(points: Array, draws: Array) -> Array:
     # All equal at first, so that the first draw is uniform.
     closest = np.full((starts, size), 4 * squares.max() + 1)
     rows = np.empty(starts * trials, np.int64)
-    products = np.empty((len(rows), size))
+    # With many more candidates than points, all pairs at once are less work.
+    paired = count >= _MANY_CENTRES and size <= min(draws.size // 2, _MOST_PAIRED)
+    products = points @ points.T if paired else np.empty((len(rows), size))
+    places = rows if paired else np.arange(len(rows))  # each candidate's row of `products`
     for k in range(count):
         for start in range(starts):
             cumulative = np.cumsum(closest[start])
             for trial in range(trials):
                 place = draws[k, start, trial if k else 0] * cumulative[-1]
                 rows[start * trials + trial] = min(np.searchsorted(cumulative, place), size - 1)
-        np.dot(_take(points, rows), points.T, products)
+        if not paired:
+            np.dot(_take(points, rows), points.T, products)
         for start in range(starts):
             best, least = 0, 1e300
             for slot in range(start * trials, (start + 1) * trials):
-                total, own, row = 0.0, squares[rows[slot]], products[slot]
+                total, own, row = 0.0, squares[rows[slot]], products[places[slot]]
                 for i in range(size):
                     total += min(closest[start, i], squares[i] + own - 2 * row[i])
                 if total < least:
                     best, least = slot, total
-            chosen[start, k], own, row = rows[best], squares[rows[best]], products[best]
+            chosen[start, k], own, row = rows[best], squares[rows[best]], products[places[best]]
             for i in range(size):
                 distance = max(squares[i] + own - 2 * row[i], 0.0)
                 closest[start, i] = min(closest[start, i], distance)

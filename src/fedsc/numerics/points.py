@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fedsc.errors import InputError, warn_count
+from fedsc.numerics.jit import exact_kernel
 
 Array: TypeAlias = NDArray[Any]
 Points: TypeAlias = Any  # Array or scipy.sparse.csr_array
@@ -21,6 +22,7 @@ UNASSIGNED = -1
 _DENSE_ENTRIES = 2**24
 # Unit vectors closer than this are copies. It is well above float32's rounding.
 _COPY_DISTANCE = 1e-6
+_FEW_POINTS = 1000  # up to here, comparing all pairs of shadows beats sorting them
 
 
 class SparseRows(NamedTuple):
@@ -111,22 +113,16 @@ def unit_rows(points: Points, dtype: type = np.float64) -> Points:
         scaled.data /= np.repeat(np.maximum(dense(abs(scaled).max(axis=1)), 1e-300), counts)
         scaled.data /= np.repeat(np.maximum(np.sqrt(squared_lengths(scaled)), 1e-300), counts)
         return scaled.astype(dtype, copy=False)
-    return _dense_unit_rows(points, dtype)[0]
-
-
-def _dense_unit_rows(points: Array, dtype: type) -> tuple[Array, bool]:
-    """Also whether any row may be zero."""
     with np.errstate(all="ignore"):
-        rounded: Array = points.astype(dtype, copy=False)
-        squares = np.vecdot(rounded, rounded)
+        rounded = points.astype(dtype, copy=False)
+        squares = squared_lengths(rounded)
         unit = rounded * (1 / np.sqrt(squares))[:, None]
-    ordinary = (squares > 1e-30) & (squares < 1e30)
-    if np.count_nonzero(ordinary) == len(ordinary):
-        return unit, False
-    rows = points[~ordinary].astype(np.float64)  # zero, or with squares that overflow or vanish
-    rows /= np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)[:, None]
-    unit[~ordinary] = rows / np.maximum(np.sqrt(squared_lengths(rows)), 1e-300)[:, None]
-    return unit, True
+    extreme = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
+    if len(extreme):  # zero, or with squares that overflow or vanish
+        rows = points[extreme].astype(np.float64)
+        rows /= np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)[:, None]
+        unit[extreme] = rows / np.maximum(np.sqrt(squared_lengths(rows)), 1e-300)[:, None]
+    return unit
 
 
 @dataclass(frozen=True)
@@ -154,17 +150,18 @@ def look_up(values: Array, index: Array, missing: float = UNASSIGNED) -> Array:
 
 def distinct_directions(points: Points, dtype: type = np.float64) -> Directions:
     """Scale to unit length, merge copies, and leave out zero rows with a warning."""
-    if sparse.issparse(points):
-        unit, any_zero = unit_rows(points, dtype), True
-    else:
-        unit, any_zero = _dense_unit_rows(points, dtype)
-    first = first_copies(unit)
-    keep = first == np.arange(len(first))
-    if not any_zero and np.count_nonzero(keep) == len(keep):
-        return Directions(unit, first)
+    if isinstance(points, np.ndarray) and 0 < len(points) <= _FEW_POINTS:
+        with np.errstate(over="ignore"):
+            rounded: Array = np.ascontiguousarray(points, dtype).view()
+        rounded.flags.writeable = False  # as some inputs are, and one compilation serves both
+        unit, plain = _scale_if_plain(rounded, *(_probe(points.shape[1], dtype, k) for k in (0, 1)))
+        if plain:
+            return Directions(unit, np.arange(len(unit)))
+    unit = unit_rows(points, dtype)
     nonzero = squared_lengths(unit) > 0
     warn_count(np.count_nonzero(~nonzero), "point(s) are all zero and get the label -1")
-    keep &= nonzero
+    first = first_copies(unit)
+    keep = nonzero & (first == np.arange(len(first)))
     index = np.where(nonzero, np.cumsum(keep)[first] - 1, UNASSIGNED)
     return Directions(unit if keep.all() else unit[keep], index)
 
@@ -176,15 +173,12 @@ def first_copies(unit: Points) -> Array:
         return first
     # Copies have the same shadow on any line, so only rows with close shadows are compared.
     shadows = np.abs(unit @ _probe(unit.shape[1], unit.dtype))
-    order = shadows.argsort(kind="stable")
-    shadows = shadows[order]
-    runs: list[list[int]] = []
-    for place in (shadows[1:] - shadows[:-1] < _COPY_DISTANCE).nonzero()[0].tolist():
-        if runs and runs[-1][1] == place:
-            runs[-1][1] += 1
-        else:
-            runs.append([place, place + 1])
-    for start, stop in runs:
+    order = np.argsort(shadows, kind="stable")
+    close = np.diff(shadows[order]) < _COPY_DISTANCE
+    if not close.any():
+        return first
+    edges = np.flatnonzero(np.diff(close, prepend=False, append=False))
+    for start, stop in edges.reshape(-1, 2):
         run = np.sort(order[start : stop + 1])
         checks = np.abs(unit[run] @ _probe(unit.shape[1], unit.dtype, 1))
         while len(run) > 1:
@@ -196,6 +190,27 @@ def first_copies(unit: Points) -> Array:
             left = first[run] != run[0]
             run, checks = run[left], checks[left]
     return first
+
+
+@exact_kernel
+def _scale_if_plain(points: Array, first_probe: Array, second_probe: Array) -> tuple[Array, bool]:
+    """`unit_rows` in one pass, and whether it holds: no row is zero, extreme or like another."""
+    size, width = points.shape
+    unit, shadows, checks = np.empty((size, width), points.dtype), np.empty(size), np.empty(size)
+    for i in range(size):
+        row, scaled = points[i], unit[i]
+        square = np.dot(row, row)
+        if not 1e-30 < square < 1e30:
+            return unit, False
+        scale = np.float32(1) / np.sqrt(square)
+        for j in range(width):
+            scaled[j] = row[j] * scale
+        shadows[i], checks[i] = abs(np.dot(scaled, first_probe)), abs(np.dot(scaled, second_probe))
+    alike = 0
+    for i in range(size):
+        for j in range(i):
+            alike += abs(shadows[i] - shadows[j]) + abs(checks[i] - checks[j]) < 4 * _COPY_DISTANCE
+    return unit, not alike
 
 
 @lru_cache(maxsize=8)

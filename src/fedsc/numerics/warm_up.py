@@ -5,7 +5,7 @@ import numpy as np
 from fedsc.numerics.eigen import sparse_eigenpairs
 from fedsc.numerics.graphs import csr_parts, graph_arrays, share_within, ssc_graph, tsc_graph
 from fedsc.numerics.kmeans import kmeans
-from fedsc.numerics.points import unit_rows
+from fedsc.numerics.points import distinct_directions, unit_rows
 from fedsc.numerics.spectral import spectral_clustering
 from fedsc.numerics.subspaces import gram_eigenpairs, line_samples
 
@@ -18,7 +18,7 @@ def warm_up() -> None:
     share_within(graph, pieces)
     graph_arrays(graph)
     for dtype in (np.float32, np.float64):
-        line_samples(points.astype(dtype), points @ points.T, pieces, rng)
+        line_samples(distinct_directions(points, dtype).points, points @ points.T, pieces, rng)
     sparse_eigenpairs(*csr_parts(tsc_graph(points, 3) / 20), 1, 1.0)
     gram_eigenpairs(points @ points.T, 1)
     kmeans(points, 2, rng, starts=1)
