@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedsc.numerics.components import count_components
 from fedsc.numerics.points import Array
 
 _LEAST_WEIGHT = 1e-6  # a lighter edge is a solver's rounding, beside weights of the order of 1
@@ -22,22 +23,8 @@ def edge_diagnostics(edges: Array, weights: Array, classes: Array) -> EdgeCounts
         edges = edges[weights >= _LEAST_WEIGHT]
     first, second = np.ascontiguousarray(edges.T, np.intp)
     false = int(np.count_nonzero(classes[first] != classes[second]))
-    exact = not false and _count_components(first, second, len(classes)) == len(np.unique(classes))
+    exact = not false and count_components(edges, len(classes)) == len(np.unique(classes))
     return EdgeCounts(false, len(edges), exact)
-
-
-def _count_components(first: Array, second: Array, size: int) -> int:
-    # Hooking and pointer jumping. Building a SciPy graph costs more than this on a device.
-    nodes = np.arange(size)
-    roots = nodes.copy()
-    while len(first):
-        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
-        for _ in range(size.bit_length()):
-            roots = roots[roots]
-        first, second = roots[first], roots[second]
-        apart = first != second
-        first, second = first[apart], second[apart]
-    return int(np.count_nonzero(roots == nodes))
 
 
 def active_sets(device_classes: list[Array]) -> dict[int, set[int]]:

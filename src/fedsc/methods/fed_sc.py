@@ -176,6 +176,4 @@ def vectors_per_device(points: int, classes: int, settings: FedSCSettings) -> in
     return classes if settings.local_clusters == "auto" else settings.local_clusters
 
 
-METHOD = FederatedMethod(
-    FedSCSettings, summarize, combine, check_only_vectors, vectors_per_device, version=2
-)
+METHOD = FederatedMethod(FedSCSettings, summarize, combine, check_only_vectors, vectors_per_device)

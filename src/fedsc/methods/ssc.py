@@ -52,4 +52,4 @@ def cluster(points: Points, settings: SSCSettings, rng: np.random.Generator) -> 
     )
 
 
-METHOD = CentralizedMethod(SSCSettings, cluster, version=2)
+METHOD = CentralizedMethod(SSCSettings, cluster)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from fedsc.numerics.components import component_labels
 from fedsc.numerics.eigen import dense_eigenpairs, sparse_eigenpairs
 from fedsc.numerics.graphs import csr_parts
 from fedsc.numerics.jit import kernel
@@ -146,27 +147,6 @@ def _adopt_strays(labels: Array, points: Points, groups: list[Array]) -> None:
     labels[strays] = labels[settled[np.concatenate([rows[:, 0] for rows, _ in found])]]
     for nodes in groups:
         labels[nodes] = labels[nodes[np.argmax(closeness[nodes])]]
-
-
-@kernel
-def component_labels(columns: Array, starts: Array) -> tuple[Array, int]:
-    size = len(starts) - 1
-    labels = np.full(size, -1, np.int64)
-    stack = np.empty(size, np.int64)
-    count = 0
-    for root in range(size):
-        if labels[root] >= 0:
-            continue
-        labels[root], stack[0], height = count, root, 1
-        while height:
-            height -= 1
-            node = stack[height]
-            for k in range(starts[node], starts[node + 1]):
-                if labels[columns[k]] < 0:
-                    labels[columns[k]], stack[height] = count, columns[k]
-                    height += 1
-        count += 1
-    return labels, count
 
 
 @kernel

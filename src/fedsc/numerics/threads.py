@@ -33,10 +33,12 @@ def use_threads(count: int) -> Iterator[None]:
     """Within the block, the maps below use `count` cores, and BLAS and OpenMP use one."""
     blas, openmp = _libraries(len(sys.modules))
     token = _workers.set(count)
+    own_limit = openmp.limit(limits=1)  # OpenMP's limit is a thread's own
     try:
-        with _one_blas_thread(blas), openmp.limit(limits=1):  # OpenMP's limit is a thread's own
+        with _one_blas_thread(blas):
             yield
     finally:
+        own_limit.restore_original_limits()
         _workers.reset(token)
 
 
@@ -57,6 +59,7 @@ def _one_blas_thread(blas: ThreadpoolController) -> Iterator[None]:
     with _blas_lock:
         if blas not in _blas_limits:
             _blas_limits[blas] = blas.limit(limits=1)
+            _let_go(blas)
         _blas_users += 1
     try:
         yield
@@ -65,6 +68,13 @@ def _one_blas_thread(blas: ThreadpoolController) -> Iterator[None]:
             _blas_users -= 1
             while _blas_limits and not _blas_users:
                 _blas_limits.popitem()[1].restore_original_limits()
+                _let_go(blas)
+
+
+def _let_go(blas: ThreadpoolController) -> None:
+    """threadpoolctl heeds only the thread that last set a limit, until that leaves a `with`."""
+    with blas.limit(limits=None):
+        pass
 
 
 def map_blocks(function: Callable[[Array], Result], items: Array, size: int) -> list[Result]:
