@@ -21,6 +21,7 @@ $(INSTALLED): requirements.lock pyproject.toml
 		|| $(BIN)/python -m pip install --quiet -r requirements.lock -e .
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m fedsc.numerics.warm_up
+	$(BIN)/python -m fedsc.tracking.store
 	touch $@
 
 lint: $(INSTALLED)

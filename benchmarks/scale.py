@@ -1,20 +1,25 @@
-"""How planning, devices and the server scale. Each part runs the real workflow.
+"""How planning, devices and the server scale. All parts but the last run the real workflow.
 
 python benchmarks/scale.py [planning] [devices] [server] [large-device] [streaming]
+    [many-devices] [million] [sampled-server]
 """
 
 import sys
 import tempfile
-from contextlib import chdir, redirect_stdout
+import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import h5py
 import numpy as np
 from common import table_rows, timed_run, write_config
 
-from fedsc.sweep.plan.planner import plan_file
-from fedsc.sweep.stages.__main__ import run as run_job
+from fedsc.datasets.synthetic import draw_points, random_bases
+from fedsc.evaluation.scores import accuracy
+from fedsc.federation.messages import Upload
+from fedsc.methods import fed_sc
+from fedsc.numerics.threads import use_threads
 from fedsc.sweep.status import disk_used
 
 
@@ -28,6 +33,12 @@ def synthetic(devices: int, classes: int, points: int = 50, **data: Any) -> dict
         },
         "methods": {"fed-sc": {"method": "fed-sc"}},
     }
+
+
+def small(devices: int, classes: int, points: int) -> dict[str, Any]:
+    """So few points cannot show how many subspaces they lie on, so the devices are told."""
+    method = {"method": "fed-sc", "local_clusters": classes}
+    return synthetic(devices, classes, points) | {"methods": {"fed-sc": method}}
 
 
 def run(folder: Path, title: str, experiment: dict[str, Any]) -> dict[str, float]:
@@ -45,30 +56,36 @@ def run(folder: Path, title: str, experiment: dict[str, Any]) -> dict[str, float
 
 
 def planning(root: Path) -> None:
-    """The planned trials share no step. The finished ones share their shards, to finish sooner."""
-    seconds = {}
+    seconds = []
     for trials in (1, 500):
-        folder = root / str(trials)
-        write_config(folder, {"scale": synthetic(400, 3) | {"seeds": list(range(trials))}})
-        plan = timed_run(folder, "--", "--dry-run")[1]
-        noise = {"methods.k.channel_noise": [trial / 1e6 for trial in range(trials)]}
-        quick = {"methods": {"k": {"method": "k-fed"}}, "sweep": noise}
-        write_config(folder, {"scale": synthetic(400, 1, 2, subspaces=2) | quick})
-        finish_in_process(folder)
-        seconds[trials] = plan, timed_run(folder)[1], timed_run(folder, "--", "--dry-run")[1]
-    titles = ("planning", "nothing to do", "nothing to do, asking Snakemake")
-    for title, one, many in zip(titles, seconds[1], seconds[500], strict=True):
-        print(f"{title}: {one:.1f} CPU s for 1 trial, {many:.1f} for 500: {many / one:.1f}×")
+        write_config(root, {"scale": synthetic(400, 3) | {"seeds": list(range(trials))}})
+        seconds.append(timed_run(root, "--", "--dry-run")[1])
+    print(f"planning: {seconds[0]:.1f} CPU s for 1 trial, {seconds[1]:.1f} for 500")
 
 
-def finish_in_process(folder: Path) -> None:
-    """Run the plan's real jobs without starting 1,500 interpreters, and then publish."""
-    with chdir(folder), redirect_stdout(None):
-        plan = plan_file(Path("config.yaml"))
-        for step in (step for steps in plan.steps.values() for step in steps.values()):
-            for batch in step.batches:
-                run_job(plan, step, batch, 1)
-    timed_run(folder)
+def many_devices(root: Path) -> None:
+    run(root, "200,000 devices of 12 points", small(200_000, 1, 12))
+
+
+def million(root: Path) -> None:
+    run(root, "a million devices of 12 points", small(1_000_000, 1, 12))
+
+
+def sampled_server(root: Path) -> None:
+    """The same uploads with and without the sampling, in settings where neither is perfect."""
+    rng = np.random.default_rng(0)
+    truth = rng.integers(20, size=75_000)
+    for dimension, noise in ((5, 0.5), (9, 0.1)):
+        samples = draw_points(random_bases(20, dimension, 20, rng), truth, noise, rng)
+        uploads = [Upload(vectors=own) for own in np.split(samples.astype(np.float32), 25_000)]
+        for most in (len(truth), fed_sc.MOST_COMPARED):
+            with patch.object(fed_sc, "MOST_COMPARED", most), use_threads(1):
+                start, settings = time.process_time(), fed_sc.FedSCSettings(n_clusters=20, gamma=5)
+                found = fed_sc.combine(uploads, settings, np.random.default_rng(0))[1]["labels"]
+            print(
+                f"d = {dimension}, noise {noise}, {most:,} of {len(truth):,} compared: ACC "
+                f"{accuracy(truth, found):.2f}, {time.process_time() - start:.0f} s"
+            )
 
 
 def devices(root: Path) -> None:
@@ -105,7 +122,16 @@ def streaming(root: Path) -> None:
 if __name__ == "__main__":
     parts = {
         f.__name__.replace("_", "-"): f
-        for f in (planning, devices, server, large_device, streaming)
+        for f in (
+            planning,
+            devices,
+            server,
+            large_device,
+            streaming,
+            many_devices,
+            million,
+            sampled_server,
+        )
     }
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:

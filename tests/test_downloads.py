@@ -49,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     """Gives the answers in its `script`, and then repeats the last."""
-    monkeypatch.setattr(downloads, "_PAUSES", (0, 0))
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}/set.zip"
@@ -67,36 +67,33 @@ def test_the_archive_arrives_with_progress(server, tmp_path, capsys, script):
     assert target.read_bytes() == CONTENT
     assert list(target.parent.iterdir()) == [target]
     printed = capsys.readouterr()
-    assert "set.zip: 100%" in printed.err
+    assert "100%" in printed.err
     assert not printed.out
 
 
 @pytest.mark.parametrize(
-    ("answer", "cause", "requests"),
+    ("answer", "cause"),
     [
-        ("busy", "status 503", 3),
-        ("missing", "status 404", 1),
-        ("page", "a web page", 1),
-        ("cut", "connection", 3),
-        ("half", "only 150,000 of 300,000 bytes", 3),
-        ("changed", "checksum", 1),
-        ("longer", "checksum", 1),
+        ("busy", "503"),
+        ("missing", "404"),
+        ("cut", "Connection broken"),
+        *((answer, "checksum") for answer in ("page", "half", "changed", "longer")),
     ],
 )
-def test_a_failure_leaves_nothing_and_says_what_to_do(server, tmp_path, answer, cause, requests):
+def test_a_failure_leaves_nothing_and_says_what_to_do(server, tmp_path, answer, cause):
     server.script, target = [answer], tmp_path / "set.zip"
     with pytest.raises(InputError) as caught:
         fetch(server.archive, target)
     for words in (server.archive.url, cause, f"put it at {target}", "data.path"):
         assert words in str(caught.value)
-    assert server.requests == requests
+    assert server.requests == 4
     assert not list(tmp_path.iterdir())
 
 
 def test_a_silent_server_times_out(server, tmp_path, monkeypatch):
     monkeypatch.setattr(downloads, "_TIMEOUT", 0.05)
     server.script = ["silent"]
-    with pytest.raises(InputError, match="Timeout"):
+    with pytest.raises(InputError, match="timed out"):
         fetch(server.archive, tmp_path / "set.zip")
 
 

@@ -210,7 +210,11 @@ def test_the_page_embeds_its_figures_and_old_ones_go(tmp_path):
     users_own = tmp_path / "figures" / "poster.png"
     users_own.touch()
     paths = write_report([experiment(metrics=["acc", "nmi"])], tmp_path)["demo"]
-    assert set((tmp_path / "figures").iterdir()) == {*paths, users_own}
+    assert set((tmp_path / "figures").iterdir()) == {
+        *paths,
+        *(p.with_suffix(".pdf") for p in paths),
+        users_own,
+    }
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     embedded = re.findall('src="data:image/png;base64,(.*?)"', page)
     assert [base64.b64decode(each) for each in embedded] == [path.read_bytes() for path in paths]

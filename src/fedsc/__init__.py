@@ -14,6 +14,10 @@ _HOMES = {
     "EnSC": "estimators.centralized",
     "TSC": "estimators.centralized",
     "NSN": "estimators.centralized",
+    "FederatedMethod": "federation.method",
+    "MethodSettings": "federation.method",
+    "check_method": "federation.contract",
+    "snakefile": "sweep.bundle",
     "FedSCWarning": "errors",
     "InputError": "errors",
 }

@@ -3,13 +3,19 @@
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from unittest.mock import Mock
 
 import psutil
 import requests
+
+from fedsc.tracking.runs import Run, Tracker
+from fedsc.tracking.store import STORE, empty_store, store_uri
+from fedsc.tracking.views import CONDITION
 
 
 def free_port():
@@ -62,7 +68,7 @@ def test_a_copied_folder_opens_in_the_ui_with_its_figures(finished):
     with serving(["fedsc", "ui"], free_port(), finished.folder) as address:
         [run] = finished.runs(address)
         assert run.info.artifact_uri.startswith(finished.results.as_uri())
-        [figure] = (finished.results / "figures").iterdir()
+        [figure] = finished.results.glob("figures/*.png")
         query = {"run_uuid": run.info.run_id, "path": figure.name}
         served = requests.get(f"{address}/get-artifact", query, timeout=60)
         assert served.content == figure.read_bytes()
@@ -88,3 +94,49 @@ def test_an_unreachable_server_costs_nothing_and_the_next_run_catches_up(finishe
         [ours] = [run for run in runs if run.info.run_id != colleague.info.run_id]
         assert ours.data.metrics["acc"] == float(finished.rows()[0]["acc"])
         assert len(list((tmp_path / "mlartifacts").rglob("*.png"))) == 1
+
+
+def trial(key, acc=50.0):
+    return Run(key, key, "FINISHED", {"method": "m"}, {"acc": acc}, {CONDITION: "m"})
+
+
+def test_on_a_server_colleagues_runs_stay_and_one_refusal_stops_nothing_else(tmp_path, monkeypatch):
+    (tmp_path / STORE).write_bytes(empty_store())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store_uri(tmp_path))
+    (tmp_path / "figure.png").touch()
+    monkeypatch.setenv("LOGNAME", "colleague")  # who works in a copy of our folder
+    theirs = Tracker(tmp_path, "folder")
+    for name in ("shared", "closed"):
+        theirs.log_scores(name, "", [trial("same"), trial("other")])
+    client = theirs.client
+    client.delete_run(theirs.logged["shared"][0].info.run_id)
+    client.delete_experiment(client.get_experiment_by_name("closed").experiment_id)
+
+    def their_runs():
+        ids = [run.info.run_id for runs in theirs.logged.values() for run in runs]
+        return [client.get_run(run_id).to_dictionary() for run_id in ids]
+
+    before = their_runs()
+    monkeypatch.setenv("LOGNAME", "me")
+    ours = Tracker(tmp_path, "folder")
+    for name in ("closed", "shared"):
+        ours.log_scores(name, "", [trial("same", 60), trial("new", 70)])
+    failing = Mock(side_effect=[OSError("no room"), None])
+    monkeypatch.setattr(ours.client, "log_artifact", failing)
+    ours.log_figures({"shared": [tmp_path / "figure.png"]})
+    assert their_runs() == before
+    logged = [client.get_run(run.info.run_id).data for run in ours.logged["shared"]]
+    assert [(run.metrics["acc"], "fedsc.figures" in run.tags) for run in logged] == [
+        (60, False),
+        (70, True),
+    ]
+    assert ["'closed' was deleted" in ours.errors[0], "no room" in ours.errors[1]] == [True, True]
+
+
+def test_a_store_from_another_mlflow_is_explained(finished):
+    with closing(sqlite3.connect(finished.results / STORE)) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = 'from-the-future'")
+    shown = finished.fedsc("ui", check=False).stderr
+    assert "another version of MLflow" in shown
+    assert "mlflow db upgrade sqlite:///results/mlflow.db" in shown

@@ -1,9 +1,10 @@
 """Configs are checked whole, and plans name exactly what their results depend on."""
 
 import json
+import re
 import shutil
-import subprocess
-import sys
+from dataclasses import replace
+from pathlib import Path
 
 import jsonschema
 import numpy as np
@@ -12,12 +13,17 @@ import yaml
 from helpers import ROOT
 from workflow.workspace import small_experiment
 
+from fedsc import readers
 from fedsc.errors import InputError
+from fedsc.methods import k_fed
 from fedsc.sweep.config import reference
+from fedsc.sweep.config.plugins import find_method
 from fedsc.sweep.config.sources import Outline
 from fedsc.sweep.config.trials import Dealing
 from fedsc.sweep.plan.planner import make_plan, plan_file
+from fedsc.sweep.plan.schedule import Capacity, Schedule, pending_work
 from fedsc.sweep.plan.sizing import MOST_POINTS_AT_ONCE, Size
+from fedsc.sweep.stages import scores
 
 SHIPPED = sorted((ROOT / "config").rglob("*.yaml"))
 
@@ -28,7 +34,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def plan(top=None, **changes):
-    return make_plan({"experiments": {"e": small_experiment(**changes)}} | (top or {}), "")
+    return make_plan({"experiments": {"e": small_experiment(**changes)}} | (top or {}))
 
 
 def step_counts(made):
@@ -77,7 +83,7 @@ def test_the_schema_and_the_key_reference_are_up_to_date():
         ({"published": [{"method": "ssc", "acc": "high"}]}, "a score with a number"),
         ({"published": [{"method": "ssc", "case": "b", "acc": 1}], "cases": {"a": {}}}, "no trial"),
         ({"sweep": {f"data.{k}": [*range(200)] for k in "abc"}}, "8,000,000 trials"),
-        ({"sweep": {"partition.devices": [10**6]}}, "less than or equal to 100000"),
+        ({"sweep": {"partition.devices": [10**6 + 1]}}, "less than or equal to 1000000"),
         ({"sweep": {"partition.points_per_class": [10**7]}}, "the limit is 200,000,000"),
     ],
 )
@@ -133,47 +139,79 @@ def test_keys_ignore_what_cannot_change_a_result(tmp_path):
     assert len(keys) == 1
 
 
-def test_an_edited_algorithm_renames_exactly_the_steps_that_use_it(tmp_path):
-    shutil.copytree(
-        ROOT / "src/fedsc", tmp_path / "fedsc", ignore=shutil.ignore_patterns("__pycache__")
-    )
+def test_a_raised_version_renames_exactly_the_steps_that_use_it(monkeypatch):
+    Path("a.csv").write_text("x,y\n1,2\n")
     methods = {"a": {"method": "fed-sc"}, "b": {"method": "k-fed"}}
-    config = {"experiments": {"e": small_experiment(methods=methods)}}
-    script = (
-        "from fedsc.sweep.plan.planner import make_plan\n"
-        f"for stage, steps in make_plan({config}, '').steps.items():\n"
-        "    print(*(f'{stage}/{key}' for key in steps))"
-    )
+    sites = {
+        "data": {"source": "sites", "files": ["a.csv"], "label_column": "y"},
+        "partition": None,
+    }
+    config = {"e": small_experiment(methods=methods), "f": small_experiment(**sites)}
 
     def steps():
-        return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+        find_method.cache_clear()
+        made = make_plan({"experiments": config})
+        return {f"{stage}/{key}" for stage, own in made.steps.items() for key in own}
 
-    def renamed_by_editing(module):
+    def renamed_by(module, name, value):
         before = steps()
-        with (tmp_path / "fedsc" / module).open("a") as file:
-            file.write("EDITED = True\n")
-        return sorted(step.split("-synthetic")[0] for step in steps() - before)
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, value)
+            renamed = steps() - before
+        find_method.cache_clear()
+        return sorted(re.sub(r"(-seed-0)?-\w+$", "", step) for step in renamed)
 
     later = ("central", "labels", "local", "scores")
-    assert renamed_by_editing("methods/k_fed.py") == [f"{stage}/k-fed" for stage in later]
-    assert len(renamed_by_editing("numerics/homotopy.py")) == 8
-    assert renamed_by_editing("evaluation/scores.py") == ["scores/fed-sc", "scores/k-fed"]
+    newer = replace(k_fed.METHOD, version=99)
+    assert renamed_by(k_fed, "METHOD", newer) == [f"{stage}/k-fed-synthetic" for stage in later]
+    of_sites = [*(f"{stage}/fed-sc-sites" for stage in later), "shards/1-sites"]
+    assert renamed_by(readers, "VERSION", 99) == of_sites
+    assert [step[:7] for step in renamed_by(scores, "VERSION", 99)] == ["scores/"] * 3
 
 
-def test_resources_follow_the_size_and_grow_on_a_retry():
-    small = plan()
-    partition = {"devices": 2000, "classes_per_device": 20, "points_per_class": 50}
-    large = plan(
-        data={"source": "synthetic"}, partition=partition, methods={"a": {"method": "fed-sc"}}
+def schedule(made, slots, **capacity):
+    return Schedule.of(made, pending_work(made, ()), Capacity(slots, **capacity))
+
+
+def test_jobs_share_steps_fill_the_slots_and_wait_for_what_they_read():
+    partition = {"devices": 100, "classes_per_device": 3, "points_per_class": 50}
+    methods = {name: {"method": name} for name in ("fed-sc", "fed-sc-plus", "k-fed")}
+    made = plan(
+        data={"source": "synthetic"}, partition=partition, methods=methods, seeds=[*range(40)]
     )
-    [little], [big] = (made.steps["central"].values() for made in (small, large))
-    assert little.requested_memory_mb(1) < big.requested_memory_mb(1) < big.requested_memory_mb(2)
-    assert little.runtime_minutes(1) < big.runtime_minutes(1) < big.runtime_minutes(2)
-    [local] = large.steps["local"].values()
-    assert len(local.batches) > 1
-    assert 15 < local.seconds < 60
-    assert small.is_trivial("scores")
-    assert not large.is_trivial("scores")
+    assert len(schedule(made, 200, on_cluster=True).jobs) <= 30
+    for slots in (1, 2, 16):
+        jobs = schedule(made, slots).jobs
+        local = [job.seconds for job in jobs if job.stage == "local"]
+        assert len(local) % slots == 0
+        assert max(local) < 1.5 * min(local)
+        homes = {(job.stage, key): n for n, job in enumerate(jobs) for key, *_ in job.work}
+        assert len(homes) == sum(len(job.work) for job in jobs) == 40 + 4 * 120
+        for (stage, key), number in homes.items():
+            parents = made.steps[stage][key].parents.items()
+            assert {homes[parent] for parent in parents} <= set(jobs[number].needs)
+
+
+def test_one_device_per_job_is_a_job_for_each_device():
+    jobs = schedule(plan({"devices_per_job": 1}, seeds=[0, 1]), 2).jobs
+    assert [len(job.work) for job in jobs if job.stage == "local"] == [1] * 24
+
+
+def test_requests_follow_the_size_and_grow_on_a_retry_up_to_the_limits():
+    partition = {"devices": 2000, "classes_per_device": 20, "points_per_class": 50}
+    large = plan(data={"source": "synthetic"}, partition=partition)
+    little, big = (schedule(made, 50, on_cluster=True) for made in (plan(), large))
+    one, other = ([job.stage for job in own.jobs].index("local") for own in (little, big))
+    assert little.memory_mb(one, 1) < big.memory_mb(other, 1) < big.memory_mb(other, 2)
+    assert little.minutes(one, 1) < big.minutes(other, 1) < big.minutes(other, 2)
+    tight = schedule(large, 50, on_cluster=True, most_minutes=20, most_memory_mb=900)
+    assert (tight.minutes(other, 3), tight.memory_mb(other, 3)) == (20, 900)
+
+
+def test_a_million_devices_are_planned_in_few_files():
+    partition = {"devices": 10**6, "classes_per_device": 2, "points_per_class": 10}
+    steps = [step for own in plan(partition=partition).steps.values() for step in own.values()]
+    assert sum(len(step.files()) + len(step.batches) for step in steps) < 5000
 
 
 def test_one_download_and_one_set_of_features_serve_every_trial():

@@ -1,6 +1,7 @@
 """Nothing is done twice, nothing stale survives, and no crash or failure spreads."""
 
 import json
+import multiprocessing
 import os
 import resource
 import shutil
@@ -15,6 +16,9 @@ import psutil
 import pytest
 from helpers import subspace_points
 from workflow.workspace import assert_same_labels, small_experiment
+
+from fedsc.errors import InputError
+from fedsc.sweep import lock
 
 
 def test_a_second_run_does_nothing_even_without_snakemakes_records(finished):
@@ -118,12 +122,10 @@ def test_a_run_that_is_killed_at_every_stage_finishes_and_repeats_nothing(finish
     last_outputs = ("manifest.h5", "uploads.h5", "replies.h5", "labels.h5", "scores.json")
     kept = {}
     for pattern in (
-        ".snakemake/locks/*",
         "results/shards/*/devices/*.h5",
         "results/local/*/*.uploads.h5",
         "results/central/*/all.log",
         "results/labels/*/labels.h5",
-        "results/metrics.tsv",
         "results/mlflow.db",
     ):
         kill_once_there(workspace, pattern)
@@ -140,17 +142,13 @@ def test_a_run_that_is_killed_at_every_stage_finishes_and_repeats_nothing(finish
 
 
 def test_only_the_lock_of_a_dead_local_run_is_cleared(finished):
-    locks, runs = (finished.folder / ".snakemake" / name for name in ("locks", "fedsc-runs"))
-    locks.mkdir(exist_ok=True)
-    (locks / "0.output.lock").write_text("results/x\n")
-    assert "no record of" in finished.run(check=False).stderr
     dead = {"host": socket.gethostname(), "pid": os.getpid(), "born": 0, "cluster": False}
     for change, reason in (
         ({"host": "login2"}, "another host"),
         ({"cluster": True}, "cluster run that died"),
         ({"born": psutil.Process().create_time()}, f"still going (process {os.getpid()}"),
     ):
-        (runs / "x.json").write_text(json.dumps(dead | change))
+        (finished.results / "run/lock").write_text(json.dumps(dead | change))
         done = finished.run(check=False)
         assert done.returncode == 1
         assert reason in done.stderr
@@ -160,15 +158,45 @@ def test_only_the_lock_of_a_dead_local_run_is_cleared(finished):
     finished.run()
 
 
-@pytest.mark.parametrize("pattern", ["scores/*/scores.json", "labels/*/labels.h5"])
-def test_a_truncated_result_is_computed_again(finished, pattern):
-    row, path = finished.rows()[0], next(finished.results.glob(pattern))
+@pytest.mark.parametrize("after_a_crash", [False, True])
+def test_of_runs_that_start_at_the_same_instant_exactly_one_proceeds(tmp_path, after_a_crash):
+    context = multiprocessing.get_context("fork")
+    dead = {"host": socket.gethostname(), "pid": os.getpid(), "born": 0, "cluster": False}
+
+    def start(folder, barrier):
+        os.chdir(folder)
+        barrier.wait()
+        try:
+            lock.acquire(False, "")
+        except InputError:
+            barrier.wait()
+            os._exit(1)
+        barrier.wait()
+        os._exit(0)
+
+    for attempt in range(10):
+        folder, barrier = tmp_path / str(attempt), context.Barrier(4)
+        (folder / "results/run").mkdir(parents=True)
+        if after_a_crash:
+            (folder / lock.LOCK).write_text(json.dumps(dead | {"token": "old"}))
+        runs = [context.Process(target=start, args=(folder, barrier)) for _ in range(4)]
+        for action in ("start", "join"):
+            for run in runs:
+                getattr(run, action)()
+        assert sorted(run.exitcode for run in runs) == [0, 1, 1, 1]
+
+
+def test_a_truncated_result_is_computed_again(finished):
+    row, path = finished.rows()[0], next(finished.results.glob("labels/*/labels.h5"))
     os.truncate(path, path.stat().st_size // 2)
-    assert f"{path.name} is missing or not whole" in finished.run().stderr
+    assert "labels.h5 is missing or not whole" in finished.run().stderr
     assert finished.rows()[0]["acc"] == row["acc"]
     assert len(finished.labels(row)) == 12
     [run] = finished.runs()
     assert run.data.metrics["time_local"] == float(finished.rows()[0]["time_local"])
+    os.truncate(next(finished.results.glob("scores/*/scores.json")), 100)
+    assert "scores.json is missing or not whole" in finished.run().stderr
+    assert finished.rows()[0]["acc"] == row["acc"]
 
 
 def test_a_truncated_shard_is_named_with_the_fix(finished):

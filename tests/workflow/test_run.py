@@ -66,29 +66,6 @@ def test_every_kind_of_method_gives_the_estimators_labels(workspace):
     assert [a.path[-4:] for a in workspace.client().list_artifacts(run.info.run_id)] == [".png"]
 
 
-def test_plain_snakemake_with_other_batches_and_cores_gives_the_same_labels(finished, workspace):
-    workspace.configure(small_experiment(), devices_per_job=5)
-    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", "1"]
-    done = subprocess.run(
-        [*command, "--configfile", "c.yaml"], cwd=workspace.folder, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert "1 done" in done.stdout
-    assert len(list(workspace.results.glob("local/*/*.uploads.h5"))) == 3
-    assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
-
-
-def test_a_run_with_config_flags_is_remembered_by_its_own_file(finished):
-    (finished.folder / "config").mkdir()
-    (finished.folder / "c.yaml").rename(finished.folder / "config/config.yaml")
-    (finished.results / "metrics.tsv").unlink()
-    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", "1"]
-    subprocess.run([*command, "--config", "devices_per_job=5"], cwd=finished.folder, check=True)
-    shown = finished.fedsc("clean").stdout
-    assert "Config: config/config.yaml" in shown
-    assert "results/scores" not in shown
-
-
 def test_scattering_is_shared_or_drawn_and_the_same_either_way(workspace):
     images = np.random.default_rng(0).integers(0, 256, (60, 12, 12), np.uint8)
     np.savez(workspace.folder / "d.npz", images=images)
@@ -157,7 +134,6 @@ def test_the_wheel_runs_in_an_empty_folder_from_a_read_only_install(tmp_path):
     environment.pop("NUMBA_CACHE_DIR", None)
     shown = run_fedsc("run", cwd=folder, env=environment).stdout
     assert "0 pending, 0 failed" in shown
-    assert str(site) in (folder / "results/run/snakemake.log").read_text()
     table = [line.split("\t") for line in (folder / "results/metrics.tsv").read_text().splitlines()]
     scores = {tuple(row[:2]): float(row[table[0].index("acc")]) for row in table[1:]}
     assert scores["synthetic", "fed-sc-ssc"] == 100
@@ -166,7 +142,7 @@ def test_the_wheel_runs_in_an_empty_folder_from_a_read_only_install(tmp_path):
     if sys.platform == "linux":
         assert list((tmp_path / "cache").rglob("homotopy*.nbc"))
     run_fedsc("init", "new", cwd=folder, env=environment)
-    assert (folder / "new/config/paper").is_dir()
+    assert {"config", "profiles", "Snakefile", "my_method.py"} <= set(os.listdir(folder / "new"))
     assert run_fedsc("init", "new", cwd=folder, env=environment, check=False).returncode == 1
 
 

@@ -1,6 +1,5 @@
 """The workflow on a real one-node Slurm, in a private network namespace."""
 
-import json
 import os
 import re
 import shlex
@@ -10,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
+from helpers import ROOT
 from workflow.workspace import assert_same_labels, small_experiment
 
 NEEDED = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare")
@@ -23,22 +24,22 @@ def why_not():
     return None
 
 
-def test_slurm_gives_the_same_labels_as_a_local_run(finished, workspace):
+def test_slurm_runs_within_its_limits_and_its_refusals_are_shown(finished, workspace):
     if reason := why_not():
         (pytest.fail if os.environ.get("FEDSC_REQUIRE_SLURM") else pytest.skip)(reason)
-    workspace.configure(small_experiment(), devices_per_job=6)
-    run = [sys.executable, "-m", "fedsc", "run", "c.yaml", "--profile", "slurm"]
-    run += ["--partition", "main", "--account", "lab-7", "--"]
-    run += [
-        "--slurm-init-seconds-before-status-checks",
-        "2",
-        "--seconds-between-status-checks",
-        "2",
-    ]
-    script = (
-        "timeout 200 sh -c 'until cp .snakemake/fedsc-runs/*.json run.json; do sleep 1; done' & "
-        f"timeout -k 10 400 {shlex.join(run)} && scontrol show jobs --oneliner > jobs.txt"
-    )
+    workspace.configure(small_experiment(seeds=[0, 1]))
+    profile = yaml.safe_load((ROOT / "workflow/profiles/slurm/config.yaml").read_text())
+    profile |= {"default-resources": ["slurm_extra=\"'--nice=7'\""]}
+    profile |= {"slurm-init-seconds-before-status-checks": 1, "seconds-between-status-checks": 1}
+    (workspace.folder / "ours").mkdir()
+    (workspace.folder / "ours/config.yaml").write_text(yaml.safe_dump(profile))
+    run = f"timeout -k 10 400 {shlex.quote(sys.executable)} -m fedsc run c.yaml --profile ours"
+    script = f"""
+        scontrol update PartitionName=main MaxTime=4
+        {run} --partition nowhere 2> refused.txt
+        {run} -- --set-resources score:runtime=60 2> endless.txt
+        {run} --partition main --account lab-7 && scontrol show jobs --oneliner > jobs.txt
+    """
     done = subprocess.run(
         [Path(__file__).with_name("with-slurm"), "sh", "-c", script],
         cwd=workspace.folder,
@@ -46,12 +47,15 @@ def test_slurm_gives_the_same_labels_as_a_local_run(finished, workspace):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    refused, endless, jobs = (
+        (workspace.folder / f"{name}.txt").read_text() for name in ("refused", "endless", "jobs")
+    )
+    assert "invalid partition specified: nowhere" in refused
+    assert "memory" not in refused + done.stdout
+    assert "score is set to ask for 60 minutes, but the partition allows 4" in endless
     assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
-    assert json.loads((workspace.folder / "run.json").read_text())["cluster"]
-    jobs = (workspace.folder / "jobs.txt").read_text().splitlines()
-    rules = sorted(re.search(r"rule_([a-z_]+?)(_wildcards|/)", job)[1] for job in jobs)
-    assert rules == ["cluster_centrally", "cluster_locally", "cluster_locally", "partition"]
-    for job in jobs:
-        assert "Account=lab-7" in job
-        assert re.search(r"TimeLimit=00:0\d:00", job)
+    rules = [re.search(r"rule_([a-z_]+?)(_wildcards|/)", job)[1] for job in jobs.splitlines()]
+    assert rules == ["partition", "cluster_locally", "cluster_centrally", "write_labels", "score"]
+    for job in jobs.splitlines():
+        assert re.search("Nice=7 Account=lab-7.*TimeLimit=00:04:00", job)
         assert re.search(r"MinMemoryNode=\d{3,4}M", job)

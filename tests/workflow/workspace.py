@@ -1,6 +1,8 @@
 """A working directory for the workflow, driven as a user would drive it."""
 
 import csv
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -33,6 +35,13 @@ class Workspace:
 
     def run(self, *words, **options):
         return self.fedsc("run", "c.yaml", *words, **options)
+
+    def snakemake(self, *words, check=True):
+        command = [sys.executable, "-m", "snakemake", *map(str, words)]
+        merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(command, cwd=self.folder, **merged)
+        assert (done.returncode == 0) == check, done.stdout
+        return done.stdout
 
     def rows(self):
         with (self.results / "metrics.tsv").open() as file:

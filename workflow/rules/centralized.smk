@@ -1,19 +1,18 @@
 rule cluster_pooled:
-    """A centralized baseline on all shards together."""
+    """A baseline on all shards together. Writes centralized/<key>/labels.h5 and graph.h5."""
     input:
-        wiring.inputs("centralized"),
+        shards=sweep.jobs_of(rules.partition),
     output:
-        "results/centralized/{key}/graph.h5",
-        "results/centralized/{key}/labels.h5",
+        "results/run/jobs/{run}/centralized/{job}.done",
     log:
-        "results/centralized/{key}/all.log",
+        "results/run/jobs/{run}/centralized/{job}.log",
+    priority: 1
     conda:
         ENVIRONMENT
-    threads: wiring.threads("centralized")
+    threads: sweep.threads
     resources:
-        mem_mb=wiring.memory("centralized"),
-        runtime=wiring.runtime("centralized"),
+        **RESOURCES,
     params:
-        job=JOB,
+        python=sweep.python(),
     shell:
-        "{params.job:q} centralized {wildcards.key} --threads {threads} > {log} 2>&1"
+        RUN_JOB

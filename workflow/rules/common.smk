@@ -1,19 +1,13 @@
 import sys
 
-from fedsc.sweep.snakefile import Wiring
+from fedsc.sweep.snakefile import Sweep
 
 # There is no `configfile:` here, because it would merge the demonstration into a user's config.
-wiring = Wiring(workflow, config)
-JOB = wiring.job_command()
-PUBLISH = [sys.executable, "-P", "-m", "fedsc.sweep.publish"]
+sweep = Sweep(workflow, config)
+
 ENVIRONMENT = "../../envs/fedsc.yaml"
-
-
-# Jobs on other machines read the plan that this names, rather than work it out again.
-envvars:
-    "FEDSC_PLAN",
-
-
-wildcard_constraints:
-    key="[a-z0-9-]+",
-    batch=r"\d+-\d+",
+RESOURCES = {"mem_mb": sweep.memory, "runtime": sweep.runtime, "fedsc_attempt": sweep.attempt}
+RUN_JOB = (
+    "{params.python:q} -m fedsc.sweep.jobs {output:q} --threads {threads} "
+    "--minutes {resources.runtime} --attempt {resources.fedsc_attempt} >> {log:q} 2>&1"
+)

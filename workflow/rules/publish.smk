@@ -1,29 +1,34 @@
-rule publish:
-    """The table, the report and MLflow. Snakemake would delete them if they were outputs."""
+checkpoint await_data:
+    """The plan hashes and sizes the data, so it waits for any that the user's own rules make."""
     input:
-        wiring.unfinished_scores,
+        sweep.upstream_files,
     output:
-        str(wiring.plan.receipt),
+        touch("results/run/upstream-{files}.done"),
+    log:
+        "results/run/upstream-{files}.log",
+    localrule: True
+
+
+rule publish:
+    """Also writes report.html, figures/ and tables/, and logs to MLflow."""
+    input:
+        plan=sweep.plan_after(checkpoints.await_data),
+        scores=sweep.all_jobs_of(rules.score, checkpoints.await_data),
+    output:
+        table=report("results/metrics.tsv", category="fedsc", labels={"result": "all trials"}),
+        figures=report(
+            directory("results/run/figures"),
+            patterns=["{figure}.png"],
+            category="fedsc",
+            labels={"result": "{figure}"},
+        ),
     log:
         "results/run/publish.log",
+    retries: 0
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        publish=PUBLISH,
+        python=sys.executable,
     shell:
-        "{params.publish:q} 2>&1 | tee {log}"
-
-
-onstart:
-    wiring.remember_config()
-
-
-onsuccess:
-    wiring.print_summary()
-
-
-# The rule above never runs once a trial has failed, yet the finished trials must be published.
-onerror:
-    shell("{PUBLISH:q} --after-failure || true")
-    wiring.print_summary()
+        "{params.python:q} -P -m fedsc.sweep.publish {input.plan:q} 2>&1 | tee {log:q}"

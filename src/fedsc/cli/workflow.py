@@ -4,14 +4,12 @@ import argparse
 import os
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 from fedsc.errors import InputError
 from fedsc.sweep import bundle
-from fedsc.sweep.plan.steps import OUTPUTS, RESULTS, Plan
+from fedsc.sweep.plan.steps import RESULTS, Plan
 
 
 def add_commands(commands: Any) -> None:
@@ -30,7 +28,7 @@ def add_commands(commands: Any) -> None:
         text = f"a YAML file, or a folder of them (default: {default})"
         parser.add_argument("config", nargs="?", type=Path, metavar="CONFIG", help=text)
 
-    parser = add("init", _init, "write a starter config, and the paper's, into a folder")
+    parser = add("init", _init, "write a starter config, Snakefile and method into a folder")
     parser.add_argument("folder", type=Path, metavar="DIR")
 
     epilog = "Words after -- go to Snakemake, as in: fedsc run -- --dry-run"
@@ -63,21 +61,23 @@ def _count(text: str) -> int:
 
 
 def _init(arguments: argparse.Namespace) -> None:
-    target = arguments.folder / "config"
-    files = {
-        file: target / file.relative_to(bundle.CONFIGS)
-        for file in bundle.CONFIGS.rglob("*")
-        if file.is_file()
-    }
-    if (target / "config.yaml").exists():
-        raise InputError(f"{target / 'config.yaml'} exists already; choose another folder")
-    for source, copy in files.items():
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, copy)
-    (arguments.folder / "data").mkdir(exist_ok=True)
-    print(f"Wrote {target / 'config.yaml'}. Every key is explained in {target / 'README.md'}.")
-    print(f"Next: cd {shlex.quote(str(arguments.folder))} && fedsc run")
+    folder, config = arguments.folder, arguments.folder / bundle.OWN_CONFIG
+    if config.exists():
+        raise InputError(f"{config} exists already; choose another folder")
+    for source, target in bundle.STARTER.items():
+        for file in source.rglob("*"):
+            copy = folder / target / file.relative_to(source)
+            if file.is_file() and "__pycache__" not in file.parts and not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+    # Only here, since on a cluster it would cap a job's threads at the login node's cores.
+    profile = folder / "profiles" / "default" / "config.yaml"
+    if "cores:" not in profile.read_text():
+        profile.write_text(profile.read_text() + "cores: all\n")
+    (folder / "data").mkdir(exist_ok=True)
+    print(f"Wrote {config}. Every key is explained in {config.with_name('README.md')}.")
+    print(f"To write a method of your own, start from {folder / 'my_method.py'}.")
+    print(f"Next: cd {shlex.quote(str(folder))} && fedsc run")
 
 
 def _enter(arguments: argparse.Namespace, create: bool = False) -> Path | None:
@@ -99,53 +99,57 @@ def _unlock_command(arguments: argparse.Namespace) -> str:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from fedsc.sweep import launch, locks, status
-    from fedsc.sweep.plan.planner import plan_file, save_plan
+    from fedsc.sweep import launch, lock, status
+    from fedsc.sweep.plan.planner import plan_file
+    from fedsc.sweep.run import Run
     from fedsc.sweep.summary import summary
 
     profile = arguments.profile
     if profile and profile != "slurm" and Path(profile).exists():
         profile = str(Path(profile).absolute())
-    extra = [*arguments.snakemake, *_slurm_arguments(arguments)]
-    command = launch.snakemake_command(arguments.cores, profile, extra)
-    plan = plan_file(_enter(arguments, create=True) or bundle.default_config())
-    if launch.is_query(extra):
-        save_plan(plan)
-        return subprocess.call(command)
-    if locks.require_unlocked(_unlock_command(arguments)):
-        print("Cleared the lock of an earlier run that died.")
-    status.remember_config(plan)
-    for line in status.prepare_run(plan):
-        print(f"warning: {line}", file=sys.stderr)
-    left = sum(not outcome.is_finished for outcome in status.outcomes(plan))
-    code, last_lines = 0, list[str]()
-    if plan.receipt.exists() and not arguments.snakemake:
-        print(f"Nothing to be done: all {len(plan.rows)} trials are up to date.")
+    extra = arguments.snakemake
+    snakemake = launch.Snakemake(arguments.cores, profile, extra, _slurm_resources(arguments))
+    config = _enter(arguments, create=True) or bundle.default_config()
+    if "--unlock" in extra:
+        lock.clear()
+        print("Cleared the lock.")
+        return 0
+    name = "" if config == bundle.CONFIGS / "config.yaml" else str(config)
+    run = Run(plan_file(config), name, _unlock_command(arguments))
+    if snakemake.is_query:
+        return int(not snakemake.call(run))
+    run.open(on_cluster=snakemake.may_submit)
+    succeeded, complaints, count = True, list[str](), len(run.plan.rows)
+    # A server may have lost runs since, and only asking it can tell.
+    if not extra and (receipt := run.standing_receipt()) and not receipt.server:
+        print(f"Nothing to be done: all {count} trials are up to date.")
     else:
-        print(f"Running {left} of {len(plan.rows)} trials.", flush=True)
-        save_plan(plan)
-        code, last_lines = launch.run_with_progress(command)
-    outcomes = status.outcomes(plan)
-    print("\n" + summary(plan, outcomes, arguments.directory), flush=True)
-    if code and not (any(outcome.log for outcome in outcomes) and plan.receipt.exists()):
+        left = sum(not outcome.is_finished for outcome in status.outcomes(run.plan))
+        print(f"Running {left} of {count} trials.")
+        succeeded, complaints = snakemake.call_quietly(run)
+        run.close()
+    outcomes = status.outcomes(run.plan)
+    print("\n" + summary(run.plan, outcomes, arguments.directory), flush=True)
+    unfinished = [outcome for outcome in outcomes if not outcome.is_finished]
+    if not all(outcome.log for outcome in unfinished) or not (succeeded or unfinished):
         log = Path(arguments.directory, launch.LOG)
-        raise InputError("\n  ".join([f"Snakemake stopped. The end of {log}:", *last_lines]))
-    return int(code != 0)
+        raise InputError("\n  ".join([f"the run did not finish; see {log}", *complaints[:5]]))
+    return int(bool(unfinished))
 
 
-def _slurm_arguments(arguments: argparse.Namespace) -> list[str]:
-    given = {"account": arguments.account, "partition": arguments.partition}
-    resources = [f"slurm_{name}={value!r}" for name, value in given.items() if value]
+def _slurm_resources(arguments: argparse.Namespace) -> dict[str, str]:
+    given = {"slurm_account": arguments.account, "slurm_partition": arguments.partition}
+    resources = {name: value for name, value in given.items() if value}
     if resources and not arguments.profile:
         raise InputError("--account and --partition are for a cluster; add --profile slurm")
     if arguments.profile == "slurm" and not shutil.which("sbatch"):
         raise InputError("--profile slurm needs `sbatch`; run it on the cluster's login node")
-    return ["--default-resources", *resources] if resources else []
+    return resources
 
 
 def _last_plan(arguments: argparse.Namespace) -> Plan:
     from fedsc.sweep.plan.planner import plan_file
-    from fedsc.sweep.status import LAST_CONFIG
+    from fedsc.sweep.run import LAST_CONFIG
 
     config = _enter(arguments)
     if not config and LAST_CONFIG.exists():
@@ -170,16 +174,16 @@ def _status(arguments: argparse.Namespace) -> None:
     print(*failures(outcomes), f"Trials: {tally(outcomes)}", sep="\n")
     used = {path.name: status.disk_used(path) for path in sorted(RESULTS.glob("*"))}
     size, files = (sum(pair[index] for pair in used.values()) for index in (0, 1))
-    stages = [f"{stage} {_size(used[stage][0])}" for stage in OUTPUTS if stage in used]
+    stages = [f"{stage} {_size(used[stage][0])}" for stage in plan.steps if stage in used]
     print(f"Disk: {_size(size)} in {files:,} files" + f" ({', '.join(stages)})" * bool(stages))
 
 
 def _clean(arguments: argparse.Namespace) -> None:
-    from fedsc.sweep import cleaning, locks, status
+    from fedsc.sweep import cleaning, lock, status
 
     plan = _last_plan(arguments)
     if arguments.yes:
-        locks.require_unlocked(_unlock_command(arguments))
+        lock.acquire(False, _unlock_command(arguments))
     paths = cleaning.unreferenced(plan) + (
         cleaning.finished_shards(plan) if arguments.shards else []
     )
@@ -199,9 +203,12 @@ def _clean(arguments: argparse.Namespace) -> None:
 
 
 def _ui(arguments: argparse.Namespace) -> None:
+    from fedsc.tracking.store import STORE
     from fedsc.tracking.ui import serve
 
-    serve(Path(arguments.directory), arguments.port)
+    folder = Path(arguments.directory)  # it may be a results folder itself
+    bare = (folder / STORE).exists() and not (folder / RESULTS / STORE).exists()
+    serve(folder if bare else folder / RESULTS, arguments.port)
 
 
 def _inspect(arguments: argparse.Namespace) -> None:

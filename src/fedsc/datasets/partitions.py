@@ -11,7 +11,7 @@ from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array
 from fedsc.schema import Count, Schema
 
-MOST_DEVICES = 100_000
+MOST_DEVICES = 1_000_000
 
 _KEYS = {  # of each scheme: required, then optional
     "classes": (
@@ -95,25 +95,33 @@ class Draw:
     records: Array | None  # rows of the data; None where points are generated
 
 
-def draw_generated(partition: Partition, n_classes: int, seed: int) -> list[Draw]:
-    """For a source that makes fresh points of any class."""
-    demands = _demands(partition, np.full(n_classes, 1 / n_classes), None, seed)
+def draw_generated(
+    partition: Partition, n_classes: int, seed: int, devices: range | None = None
+) -> list[Draw]:
+    """For a source that makes fresh points of any class. By default, for all devices."""
+    devices = devices or range(partition.devices or 0)
+    demands = _demands(partition, np.full(n_classes, 1 / n_classes), None, seed, devices)
     return [
         Draw(stream(seed, "order", str(device)).permutation(np.repeat(*demand)), None)
-        for device, demand in enumerate(demands)
+        for device, demand in zip(devices, demands, strict=True)
     ]
 
 
 def draw_records(partition: Partition, labels: Array, sites: Array | None, seed: int) -> list[Draw]:
-    """For a finite data set. `labels` and `sites` are numbered from 0 without gaps."""
+    """For a finite data set. `labels` and `sites` are numbered from 0 without gaps.
+
+    The label -1 is unknown, and such a record cannot be dealt by class.
+    """
     if partition.scheme == "natural":
         assert sites is not None
         chosen = _by_site(partition, sites, seed)
     elif partition.scheme == "iid":
         chosen = _at_random(partition, len(labels), seed)
     else:
-        members = _members(labels)
-        demands = _demands(partition, np.bincount(labels) / len(labels), len(labels), seed)
+        unknown, *members = _members(labels + 1)
+        warn_count(len(unknown), "record(s) have no label, and are not dealt out by this scheme")
+        counts, devices = np.bincount(labels[labels >= 0]), range(partition.devices or 0)
+        demands = _demands(partition, counts / counts.sum(), counts.sum(), seed, devices)
         if partition.reuse:
             chosen = _with_reuse(demands, members, seed)
         else:
@@ -133,7 +141,7 @@ def _size_factor(partition: Partition, seed: int, device: int) -> float:
 
 
 def _demands(
-    partition: Partition, shares: Array, records: int | None, seed: int
+    partition: Partition, shares: Array, records: int | None, seed: int, devices: range
 ) -> list[tuple[Array, Array]]:
     """Each device's classes, and how many points it wants of each."""
     assert partition.devices is not None
@@ -143,7 +151,7 @@ def _demands(
             f"classes_per_device asks for {most} classes, but the data has {len(shares)}; lower it"
         )
     demands = []
-    for device in range(partition.devices):
+    for device in devices:
         rng = stream(seed, "classes", str(device))
         factor = _size_factor(partition, seed, device)
         if partition.points_per_class is not None:

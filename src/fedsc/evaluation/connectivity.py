@@ -35,13 +35,14 @@ def induced_connectivity(graph: Graph, counts: sparse.csr_array) -> Array:
         nodes, sizes = by_class.indices[start:stop], by_class.data[start:stop].astype(np.float64)
         if sizes.sum() < 2:
             continue
-        between = graph[nodes][:, nodes]
+        between = graph[nodes][:, nodes].astype(np.float64, copy=False)
         # The other eigenvalues come from vectors that vary only within one node.
         within = 1 + 1 / (between @ sizes + sizes - 1)[sizes > 1]
         across = np.inf
         if len(nodes) > 1:
-            scale = sparse.diags_array(sizes)
-            merged = scale @ between @ scale + sparse.diags_array(sizes * (sizes - 1))
-            across = second_eigenvalue(sparse.csr_array(merged))
+            between.data *= np.repeat(sizes, np.diff(between.indptr)) * sizes[between.indices]
+            places = np.arange(len(nodes) + 1)
+            loops = sparse.csr_array((sizes * (sizes - 1), places[:-1], places), between.shape)
+            across = second_eigenvalue(between + loops)
         found.append(min(across, within.min(initial=np.inf)))
     return np.array(found)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fedsc.errors import InputError
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
-from fedsc.federation.pieces import inherit_labels
+from fedsc.federation.pieces import check_only_vectors, inherit_labels
 from fedsc.numerics.neighbours import search_seconds
 from fedsc.numerics.points import Array, Graph, Points
 from fedsc.schema import Count, Schema
@@ -17,6 +17,8 @@ from fedsc.schema import Count, Schema
 
 class Settings(Schema):
     """A method's settings: one definition for the config, the study file and the estimator."""
+
+    needs_clusters: ClassVar[bool] = True
 
     n_clusters: Count | None = Field(
         None, description="Number of clusters. In a config it defaults to the classes drawn."
@@ -44,6 +46,12 @@ class FederatedSettings(Settings):
     )
 
 
+class MethodSettings(FederatedSettings):
+    """The base of a user's settings. Its devices see `n_clusters` too."""
+
+    server_keys: ClassVar = FederatedSettings.server_keys - {"n_clusters"}
+
+
 def lasso_seconds(points: float, features: float) -> float:
     """Rough CPU time of SSC on this many points. It sizes batches and asks for run time."""
     return 1e-3 + 2e-5 * points + 4 * search_seconds(points, features)
@@ -69,12 +77,12 @@ class FederatedMethod:
     settings: type[FederatedSettings]
     summarize: Callable[[Points, Array | None, Any, np.random.Generator], tuple[LocalState, Upload]]
     combine: Callable[[list[Upload], Any, np.random.Generator], tuple[list[Reply], ServerState]]
-    check_upload: Callable[[Upload, Any], None]
-    vectors_per_device: Callable[[int, int, Any], int]
+    check_upload: Callable[[Upload, Any], None] = check_only_vectors
+    vectors_per_device: Callable[[int, int, Any], int] = lambda points, classes, settings: classes
     relabel: Callable[[Points, LocalState, Reply], tuple[Array, Array]] = inherit_labels
     predict: Callable[[Points, LocalState, Reply], tuple[Array, Array]] | None = None
     seconds: Callable[[float, float], float] = lasso_seconds
-    version: int = 1
+    version: int | str = 1
 
     @property
     def needs_points(self) -> bool:
@@ -85,8 +93,8 @@ class FederatedMethod:
 @dataclass(frozen=True)
 class Clustering:
     labels: Array
-    graph: Graph  # over the distinct directions
-    nodes: Array  # each point's node in the graph, or -1
+    graph: Graph = None  # over the distinct directions
+    nodes: Array | None = None  # each point's node in the graph, or -1
 
 
 @dataclass(frozen=True)
@@ -96,4 +104,4 @@ class CentralizedMethod:
     settings: type[Settings]
     cluster: Callable[[Points, Any, np.random.Generator], Clustering]
     seconds: Callable[[float, float], float] = lasso_seconds
-    version: int = 1
+    version: int | str = 1

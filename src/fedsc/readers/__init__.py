@@ -4,17 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedsc.readers.labels_file import write_labels
+    from fedsc.readers.companions import companion_files
+    from fedsc.readers.labels_file import spreadsheet_safe, write_labels
     from fedsc.readers.site_naming import site_names
     from fedsc.readers.table import Table, read_table
 
 VERSION = 1  # raised whenever some file is read differently, so that sweeps read theirs again
 
-__all__ = ["Table", "read_table", "site_names", "write_labels"]
+__all__ = [
+    "Table",
+    "companion_files",
+    "read_table",
+    "site_names",
+    "spreadsheet_safe",
+    "write_labels",
+]
 
 _HOMES = {
     "Table": "table",
+    "companion_files": "companions",
     "read_table": "table",
+    "spreadsheet_safe": "labels_file",
     "site_names": "site_naming",
     "write_labels": "labels_file",
 }

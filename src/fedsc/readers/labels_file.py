@@ -5,15 +5,23 @@ import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedsc.atomic import write_text
-from fedsc.numerics.points import Array
+
+if TYPE_CHECKING:  # a sweep's table needs no NumPy
+    from fedsc.numerics.points import Array
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def write_labels(path: Path, ids: Sequence[str], labels: Array, confidence: Array) -> int:
+def spreadsheet_safe(text: str) -> str:
+    """With a leading apostrophe if it could run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def write_labels(path: Path, ids: Sequence[str], labels: "Array", confidence: "Array") -> int:
     """Returns how many ids got a leading apostrophe, because they could run as formulas."""
     text = io.StringIO()
     plain = csv.writer(text, lineterminator="\n")
@@ -22,9 +30,9 @@ def write_labels(path: Path, ids: Sequence[str], labels: Array, confidence: Arra
     plain.writerow(("id", "cluster", "confidence"))
     escaped = 0
     for name, label, sure in zip(ids, labels.tolist(), confidence.tolist(), strict=True):
-        if _FORMULA.match(name) and not _SIGNED_NUMBER.fullmatch(name):
-            name, escaped = f"'{name}", escaped + 1
+        safe = spreadsheet_safe(name)
+        escaped += safe != name
         writer = quoted if re.search("[;\t\r]", name) else plain
-        writer.writerow((name, label, f"{sure:.3f}"))
+        writer.writerow((safe, label, f"{sure:.3f}"))
     write_text(path, text.getvalue())
     return escaped

@@ -32,6 +32,7 @@ _STYLE: Any = {
     "axes.formatter.useoffset": False,
     "font.family": "DejaVu Sans",
     "font.size": 9,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "text.color": INK,
     "figure.facecolor": "white",
     "figure.constrained_layout.w_pad": 0.08,
@@ -72,6 +73,14 @@ def new_figure(width: float, height: float) -> Figure:
 def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     FigureCanvasAgg(figure).print_png(buffer)
+    return buffer.getvalue()
+
+
+def to_pdf(figure: Figure) -> bytes:
+    """Call it after `to_png`, whose layout it keeps."""
+    buffer = io.BytesIO()
+    figure.set_layout_engine("none")
+    figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
     return buffer.getvalue()
 
 

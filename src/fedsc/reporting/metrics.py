@@ -2,12 +2,23 @@
 
 import math
 
-PERCENTAGES = ("acc", "nmi", "ari", "local_purity")
+PERCENTAGES = (
+    "acc",
+    "nmi",
+    "ari",
+    "local_purity",
+    "acc_took_part",
+    "nmi_took_part",
+    "ari_took_part",
+)
 
 LABELS = {
     "acc": "ACC (%)",
     "nmi": "NMI (%)",
     "ari": "ARI (%)",
+    "acc_took_part": "ACC of those that took part (%)",
+    "nmi_took_part": "NMI of those that took part (%)",
+    "ari_took_part": "ARI of those that took part (%)",
     "local_purity": "Local purity (%)",
     "conn_min": "Least CONN",
     "conn_mean": "Mean CONN",

@@ -40,17 +40,21 @@ class Condition:
     setting: Setting
     statuses: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
-    values: dict[str, list[float]] = field(default_factory=dict)
+    values: dict[str, dict[int, float]] = field(default_factory=dict)  # by metric and seed
+    pooled: str = ""  # what saw all devices' points together
     published: dict[str, float] = field(default_factory=dict)
+
+    def scores(self, metric: str) -> list[float]:
+        return list(self.values.get(metric, {}).values())
 
     def mean(self, metric: str) -> float:
         """NaN if no trial measured it."""
-        values = self.values.get(metric)
+        values = self.scores(metric)
         return math.fsum(values) / len(values) if values else math.nan
 
     def deviation(self, metric: str) -> float | None:
         """The sample standard deviation over seeds, if there are two or more."""
-        values = self.values.get(metric, [])
+        values = self.scores(metric)
         if len(values) < 2:
             return None
         if min(values) == max(values):  # rounding would leave a spread of 1e-17
@@ -81,13 +85,13 @@ def pool_seeds(experiment: Experiment) -> list[Condition]:
     for row in experiment.rows:
         method, setting = row["method"], _setting(row, experiment.axes)
         key = (method, frozenset(setting.items()))
-        condition = pooled.setdefault(key, Condition(method, setting))
+        condition = pooled.setdefault(key, Condition(method, setting, pooled=row.get("pooled", "")))
         condition.statuses[row["status"]] += 1
         if row.get("note") and row["note"] not in condition.notes:
             condition.notes.append(row["note"])
         if row["status"] == "done":
             for metric, value in _measures(row, experiment.axes).items():
-                condition.values.setdefault(metric, []).append(value)
+                condition.values.setdefault(metric, {})[row["seed"]] = value
     conditions = list(pooled.values())
 
     for entry in experiment.published:
@@ -147,7 +151,7 @@ def summary_table(experiments: list[Experiment], most_rows: int = 24) -> str:
     columns = [
         ("experiment", str.ljust, [name for name, _ in shown]),
         ("method", str.ljust, [each.method for _, each in shown]),
-        ("setting", str.ljust, [_setting_text(each.setting) for _, each in shown]),
+        ("setting", str.ljust, [setting_text(each.setting) for _, each in shown]),
         ("seeds", str.rjust, [str(each.statuses["done"]) for _, each in shown]),
         *(
             (metric_label(metric), str.rjust, [each.measure(metric) for _, each in shown])
@@ -166,7 +170,7 @@ def summary_table(experiments: list[Experiment], most_rows: int = 24) -> str:
     return "\n".join(lines)
 
 
-def _setting_text(setting: Setting) -> str:
+def setting_text(setting: Setting) -> str:
     labels = axis_labels(setting)
     return " ".join(f"{labels[axis]}={level_label(level)}" for axis, level in setting.items())
 

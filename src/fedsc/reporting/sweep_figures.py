@@ -20,6 +20,7 @@ from fedsc.reporting.figure_style import (
     figure_style,
     new_figure,
     shorten,
+    to_pdf,
     to_png,
 )
 from fedsc.reporting.metrics import PERCENTAGES, format_measure, metric_label
@@ -30,14 +31,14 @@ LOG_SPAN = 30  # the ratio of largest to smallest from which an axis is logarith
 MOST_LABELLED_CELLS = 16  # along one side of a heat map
 
 
-def draw(picture: Picture, metric: str, methods: list[str]) -> bytes:
-    """A PNG. A method's place in `methods` gives its colour and marker."""
+def draw(picture: Picture, metric: str, methods: list[str]) -> tuple[bytes, bytes]:
+    """A PNG and a PDF. A method's place in `methods` gives its colour and marker."""
     with figure_style():
-        if picture.kind == "bars":
-            return to_png(_bars(picture, metric, methods))
-        if picture.kind == "lines":
-            return to_png(_lines(picture, metric, methods))
-        return to_png(_heat_maps(picture, metric))
+        if picture.kind == "heat maps":
+            figure = _heat_maps(picture, metric)
+        else:
+            figure = (_bars if picture.kind == "bars" else _lines)(picture, metric, methods)
+        return to_png(figure), to_pdf(figure)
 
 
 def _bars(picture: Picture, metric: str, methods: list[str]) -> Figure:
@@ -71,7 +72,7 @@ def _bars(picture: Picture, metric: str, methods: list[str]) -> Figure:
 
 
 def _bar(axes: Axes, y: int, condition: Condition, metric: str, colour: str) -> None:
-    if values := condition.values.get(metric):
+    if values := condition.scores(metric):
         mean = condition.mean(metric)
         axes.barh(y, mean, height=0.7, color=colour, alpha=0.8)
         if (deviation := condition.deviation(metric)) is not None:
@@ -146,7 +147,7 @@ def _line(
     deviations = np.array([point.deviation(metric) or 0.0 for point in points])
     low, high = means - deviations, means + deviations
     if axes.get_yscale() == "log":
-        low = np.maximum(low, [min(point.values.get(metric, [math.nan])) for point in points])
+        low = np.maximum(low, [min(point.scores(metric), default=math.nan) for point in points])
     colour = _colour(own[0].method, methods)
     marker = MARKERS[methods.index(own[0].method) % len(MARKERS)]
     if deviations.any():
@@ -239,7 +240,7 @@ def _colour(method: str, methods: list[str]) -> str:
 
 
 def _scale_metric(axes: Axes, side: Axis, picture: Picture, metric: str) -> None:
-    values = [value for each in picture.conditions for value in each.values.get(metric, [])]
+    values = [value for each in picture.conditions for value in each.scores(metric)]
     values += [each.published[metric] for each in picture.conditions if metric in each.published]
     if metric not in PERCENTAGES and _spans_decades(values):
         (axes.set_xscale if side is axes.xaxis else axes.set_yscale)("log")

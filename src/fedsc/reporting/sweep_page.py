@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedsc import atomic
+from fedsc.reporting.comparisons import Comparison, average_ranks, compare
+from fedsc.reporting.latex import HEADING, latex_table
 from fedsc.reporting.metrics import LABELS, metric_label
 from fedsc.reporting.page import write_page
 from fedsc.reporting.pictures import Picture, choose_pictures
@@ -20,15 +22,19 @@ from fedsc.reporting.results import (
     pool_seeds,
 )
 from fedsc.reporting.sweep_figures import draw
+from fedsc.reporting.tsv import write_tsv
 
 _DIGEST_LENGTH = 8
-_OUR_FIGURES = f"*-{'[0-9a-f]' * _DIGEST_LENGTH}.png"
+_OUR_FIGURES = f"*-{'[0-9a-f]' * _DIGEST_LENGTH}.p[nd][gf]"
+_COMPARED = ("acc", "nmi")
+_MOST_SHOWN = 60  # comparisons of an experiment
 
 
 @dataclass(frozen=True)
 class Drawing:
     file_name: str
     png: bytes
+    pdf: bytes
     title: str
     caption: str
 
@@ -44,12 +50,13 @@ class Section:
     main_metrics: list[str]
     other_metrics: list[str]
     drawings: list[Drawing]
+    comparisons: list[Comparison]
 
 
 def write_report(experiments: list[Experiment], folder: Path) -> dict[str, list[Path]]:
-    """Write `report.html` and `figures/*.png`, and return each experiment's figure files.
+    """Write the report and what goes into a paper, and return each experiment's PNG files.
 
-    Figures of earlier reports are removed; other files in `figures/` stay.
+    Figures and tables of earlier reports are removed; other files in their folders stay.
     """
     methods = list(dict.fromkeys(row["method"] for each in experiments for row in each.rows))
     sections = [_section(experiment, methods) for experiment in experiments]
@@ -58,17 +65,42 @@ def write_report(experiments: list[Experiment], folder: Path) -> dict[str, list[
         for drawing in section.drawings:
             path = folder / "figures" / drawing.file_name
             atomic.write_bytes(path, drawing.png, durable=False)
+            atomic.write_bytes(path.with_suffix(".pdf"), drawing.pdf, durable=False)
             files[section.experiment.name].append(path)
+    _write_tables(sections, folder / "tables")
+    comparisons = [vars(each) for section in sections for each in section.comparisons]
+    write_tsv(folder / "comparisons.tsv", list(Comparison.__annotations__), comparisons)
+    ranks, ranked = average_ranks([section.conditions for section in sections], "acc")
+    rows = [{"method": m, "mean_rank": rank, "experiments": ranked} for m, rank in ranks.items()]
+    write_tsv(folder / "ranks.tsv", ["method", "mean_rank", "experiments"], rows)
     write_page(
         folder / "report.html",
         "sweep.html",
         sections=sections,
+        ranks=ranks,
+        ranked=ranked,
+        most_shown=_MOST_SHOWN,
         metric_label=metric_label,
         level_label=level_label,
     )
-    for stale in set((folder / "figures").glob(_OUR_FIGURES)).difference(*files.values()):
-        stale.unlink(missing_ok=True)
+    current = {path.stem for paths in files.values() for path in paths}
+    for path in (folder / "figures").glob(_OUR_FIGURES):
+        if path.stem not in current:
+            path.unlink(missing_ok=True)
     return files
+
+
+def _write_tables(sections: list[Section], folder: Path) -> None:
+    for path in folder.glob("*.tex"):
+        if path.read_bytes().startswith(HEADING.encode()):
+            path.unlink()
+    taken = Counter(section.experiment.name.casefold() for section in sections)
+    for section in sections:
+        name = section.experiment.name
+        if taken[name.casefold()] > 1 or not re.fullmatch(r"\w[\w .+=-]{0,99}", name):
+            name = _file_name(name, "table", 0).removesuffix(".png")
+        table = latex_table(section.conditions, section.axes, section.main_metrics)
+        atomic.write_text(folder / f"{name}.tex", table)
 
 
 def _section(experiment: Experiment, methods: list[str]) -> Section:
@@ -79,7 +111,11 @@ def _section(experiment: Experiment, methods: list[str]) -> Section:
         for metric in [*LABELS, *measured]
         if any(metric in each.published for each in conditions)
     ]
-    asked = [metric for metric in [*experiment.metrics, *HEADLINE_METRICS] if metric in measured]
+    asked = [
+        metric
+        for metric in [*experiment.metrics, *HEADLINE_METRICS, "acc_took_part"]
+        if metric in measured
+    ]
     known = dict.fromkeys([*LABELS, *measured])
     main = [metric for metric in known if metric in asked or metric in published]
     return Section(
@@ -90,6 +126,11 @@ def _section(experiment: Experiment, methods: list[str]) -> Section:
         main_metrics=main,
         other_metrics=[metric for metric in known if metric in measured and metric not in main],
         drawings=_drawings(experiment, conditions, methods),
+        comparisons=[
+            each
+            for metric in dict.fromkeys([*_COMPARED, *experiment.metrics])
+            for each in compare(experiment.name, conditions, metric)
+        ],
     )
 
 
@@ -105,7 +146,7 @@ def _drawings(
         drawings += [
             Drawing(
                 _file_name(experiment.name, metric, index),
-                draw(picture, metric, methods),
+                *draw(picture, metric, methods),
                 metric_label(metric),
                 _caption(picture, metric),
             )
@@ -131,6 +172,8 @@ def _caption(picture: Picture, metric: str) -> str:
             parts.append("Dashed: not swept over this axis.")
         if any(metric not in each.values for each in conditions):
             parts.append("Missing points have no result; see the table.")
+    if pooled := dict.fromkeys(each.method for each in conditions if each.pooled):
+        parts.append(f"Saw pooled data: {', '.join(pooled)}.")
     if picture.panels_left_out:
         total = len(picture.panels) + picture.panels_left_out
         parts.append(f"Shows {len(picture.panels)} of {total} combinations; the table has all.")

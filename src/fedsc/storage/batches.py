@@ -20,6 +20,10 @@ _ABSENT = -1
 def write_batch(
     path: Path, kind: str, devices: Mapping[str, Mapping[str, Array]], **attributes: Any
 ) -> None:
+    write_file(path, kind, pack(devices), **attributes)
+
+
+def pack(devices: Mapping[str, Mapping[str, Array]]) -> dict[str, Array]:
     arrays = {"devices": np.array(list(devices), dtype=str)}
     for field in dict.fromkeys(name for record in devices.values() for name in record):
         present = [record[field] for record in devices.values() if field in record]
@@ -35,7 +39,19 @@ def write_batch(
         arrays[f"{field}.shapes"] = np.array(
             [r.get(field, present[0]).shape for r in devices.values()], np.int64
         )
-    write_file(path, kind, arrays, True, **attributes)
+    return arrays
+
+
+def join(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    """One packed batch from several, in which every device has the same fields."""
+    joined = {}
+    for name in parts[0]:
+        arrays = [part[name] for part in parts]
+        if name.endswith(".starts"):
+            offsets = np.cumsum([0, *(len(part[name.removesuffix(".starts")]) for part in parts)])
+            arrays = [starts + offset for starts, offset in zip(arrays, offsets, strict=False)]
+        joined[name] = np.concatenate(arrays)
+    return joined
 
 
 def read_batch(path: Path, kind: str) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]:
@@ -46,7 +62,11 @@ def read_batch(path: Path, kind: str) -> tuple[dict[str, dict[str, Array]], dict
         places = zip(
             arrays[f"{field}.starts"].tolist(), arrays[f"{field}.shapes"].tolist(), strict=True
         )
+        flat, last, view = arrays[field], None, arrays[field]
         for record, (start, shape) in zip(devices.values(), places, strict=True):
             if start != _ABSENT:
-                record[field] = arrays[field][start : start + math.prod(shape)].reshape(shape)
+                if (start, shape) != last:  # otherwise shared, and so one object again
+                    last, view = (start, shape), flat[start : start + math.prod(shape)]
+                    view = view.reshape(shape)
+                record[field] = view
     return devices, attributes

@@ -128,7 +128,7 @@ def datasets(file: h5py.File, path: Path) -> dict[str, h5py.Dataset]:
     """The file's arrays, unread. Anything that could reach outside the file is refused."""
     found = {}
     for name in file:
-        if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+        if file.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
             raise InputError(f"{path}: {name!r} is a link, which fedsc never writes or follows")
         item = file[name]
         if not isinstance(item, h5py.Dataset) or item.shape is None:

@@ -8,8 +8,15 @@ ROOT = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[
 SNAKEFILE = ROOT / "workflow" / "Snakefile"
 PROFILES = ROOT / "workflow" / "profiles"
 CONFIGS = ROOT / "config"
+# What `fedsc init` copies, and where to.
+STARTER = {CONFIGS: "config", PROFILES: "profiles", ROOT / "workflow" / "starter": ""}
 
 OWN_CONFIG = Path("config/config.yaml")
+
+
+def snakefile() -> str:
+    """The workflow's path, for Snakemake's `module` or `include`."""
+    return str(SNAKEFILE)
 
 
 def default_config() -> Path:

@@ -4,23 +4,23 @@ import shutil
 from pathlib import Path
 
 from fedsc.atomic import PARTIAL_SUFFIX
-from fedsc.sweep.plan.steps import BOOKKEEPING, OUTPUTS, RESULTS, Plan
-from fedsc.sweep.stages.shards import SHARD_FOLDER
+from fedsc.sweep import stages
+from fedsc.sweep.devices import SHARD_FOLDER
+from fedsc.sweep.plan.steps import RESULTS, Plan
 from fedsc.sweep.status import outcomes
 
 
 def unreferenced(plan: Plan) -> list[Path]:
-    """Steps that no trial of the plan uses, old plans, and what killed jobs left half-written."""
+    """Steps that no trial of the plan uses, and what killed jobs left half-written."""
     stale: list[Path] = []
     partial: list[Path] = []
-    for stage in OUTPUTS:
+    for stage in stages.NAMES:
         for folder in sorted((RESULTS / stage).glob("*/")):
-            if folder.name in plan.steps[stage]:
+            if folder.name in plan.steps.get(stage, ()):
                 partial += folder.rglob(f".*{PARTIAL_SUFFIX}")
             else:
                 stale.append(folder)
-    plans = sorted((BOOKKEEPING / "plans").glob("*.json"), key=lambda path: path.stat().st_mtime)
-    return [*stale, *partial, *plans[:-1]]
+    return [*stale, *partial]
 
 
 def finished_shards(plan: Plan) -> list[Path]:

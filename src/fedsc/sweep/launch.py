@@ -1,17 +1,20 @@
-"""Start Snakemake, and show its progress rather than its job listings."""
+"""Snakemake as `fedsc run` starts it: in this process, with progress in place of its listings."""
 
+import logging
+import os
 import re
-import signal
-import subprocess
 import sys
-import time
-from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from fedsc.errors import InputError
 from fedsc.sweep import bundle
 from fedsc.sweep.plan.steps import BOOKKEEPING
+from fedsc.sweep.progress import Progress
+from fedsc.sweep.run import Run
+from fedsc.sweep.snakefile import Sweep
 
 LOG = BOOKKEEPING / "snakemake.log"
 
@@ -20,75 +23,89 @@ _QUERY = re.compile(
     r"-[a-zA-Z]*n[a-zA-Z]*|-[hSDl]|--(dry-?run|help|unlock|lint|(d3)?dag|(rule|file)graph|list.*"
     r"|(detailed-)?summary|report|version|conda-create-envs-only|delete-.*|cleanup-.*)(=.*)?"
 )
-_PROGRESS = re.compile(r"(\d+) of (\d+) steps")
-_DOWNLOAD = re.compile(r"\d+%\|")
 
 
-def is_query(extra: list[str]) -> bool:
-    return any(_QUERY.fullmatch(word) for word in extra)
+class Snakemake:
+    def __init__(
+        self, cores: int | None, profile: str | None, extra: list[str], resources: dict[str, str]
+    ) -> None:
+        """`resources` are added to the profile's default ones, which a flag would replace."""
+        if any(re.match(r"--config|-C$|--directory|-d$", word) for word in extra):
+            raise InputError("give the config and --directory to fedsc itself, before the `--`")
+        if "--touch" in extra or "-t" in extra:
+            raise InputError("--touch cannot make results; run without it")
+        self.resources = resources
+        self.is_query = any(_QUERY.fullmatch(word) for word in extra)
+        self.may_submit = bool(profile) or any(re.match("-e$|--executor", word) for word in extra)
+        self.words = ["--snakefile", bundle.snakefile()]
+        self.words += ["--workflow-profile", str(bundle.PROFILES / "default")]
+        if profile:
+            shipped = bundle.PROFILES / profile
+            own = Path(profile).is_absolute() or not shipped.is_dir()
+            self.words += ["--profile", profile if own else str(shipped)]
+        if cores or not self.may_submit:
+            self.words += ["--cores", str(cores or "all")]
+        # A flag without a value last, so that a target among the extra words is not taken for one.
+        self.words += ["--nocolor", *extra]
+
+    def call(self, run: Run) -> bool:
+        from snakemake.cli import args_to_api, parse_args
+        from snakemake.resources import Resources
+
+        Sweep.launched = run
+        parser, arguments = parse_args(self.words)
+        if self.resources:
+            added = [f"{name}={value!r}" for name, value in self.resources.items()]
+            arguments.default_resources = arguments.default_resources or Resources.default("full")
+            arguments.default_resources.update(Resources.parse(added, allow_expressions=True))
+        try:
+            return bool(args_to_api(arguments, parser))
+        except Exception as error:
+            raise InputError(f"Snakemake: {error}") from None
+
+    def call_quietly(self, run: Run) -> tuple[bool, list[str]]:
+        """Whether it succeeded, and its complaints. All of its output goes to `LOG`."""
+        from snakemake.cli import get_argument_parser
+        from snakemake.logging import logger
+
+        get_argument_parser().parse_args(self.words)  # a slip is for the terminal
+        complaints = _Complaints(logging.ERROR)
+        logger.addHandler(complaints)
+        with _output_to(LOG) as terminal, Progress(run).shown(terminal):
+            return self.call(run), list(complaints.texts)
 
 
-def snakemake_command(cores: int | None, profile: str | None, extra: list[str]) -> list[str]:
-    if any(re.match(r"--config|-C$|--directory|-d$", word) for word in extra):
-        raise InputError("give the config and --directory to fedsc itself, before the `--`")
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(bundle.SNAKEFILE)]
-    command += ["--workflow-profile", str(bundle.PROFILES / "default")]
-    if profile:
-        shipped = bundle.PROFILES / profile
-        own = Path(profile).is_absolute() or not shipped.is_dir()
-        command += ["--profile", profile if own else str(shipped)]
-    elsewhere = profile or any(word in ("-e", "--executor") for word in extra)
-    if cores or not elsewhere:
-        command += ["--cores", str(cores or "all")]
-    # A flag without a value last, so that a target among the extra words is not taken for one.
-    return [*command, "--nocolor", *extra]
+class _Complaints(logging.Handler):
+    """Snakemake's errors, each once. That of a job is the executor's own words, if it has any."""
+
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
+        self.texts: dict[str, None] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not hasattr(record, "rule_name"):
+            text = record.getMessage()
+        elif record.rule_name == "publish":
+            text = Path(BOOKKEEPING, "publish.log").read_text()[-2000:]
+        else:
+            words = getattr(record, "rule_msg", None) or "a job failed"
+            text = re.split(r"\n\s+sbatch call:|For further error details", words)[0]
+        if not text.startswith(("Exiting because", "At least one job", "Traceback")):
+            self.texts[text.strip()] = None
 
 
-def run_with_progress(command: list[str]) -> tuple[int, list[str]]:
-    """Snakemake's exit code and its last lines. All of its output goes to `LOG`."""
-    last: deque[str] = deque(maxlen=20)
-    progress = _Progress()
-    with (
-        LOG.open("wb", buffering=0) as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-        ) as process,
-    ):
-        assert process.stdout is not None
-        # Ctrl-C reaches Snakemake too, and it needs time to cancel jobs and release the lock.
-        signal.signal(signal.SIGINT, lambda *_: progress.show("stopping", urgent=True))
-        signal.signal(signal.SIGTERM, lambda *_: process.send_signal(signal.SIGINT))
-        for line in process.stdout:
-            if found := _PROGRESS.match(line):
-                done, total = map(int, found.groups())
-                bar = "#" * (30 * done // total)
-                progress.show(f"[{bar:.<30}] {done} of {total} jobs", urgent=done == total)
-            elif _DOWNLOAD.search(line) or line.startswith("Creating conda environment"):
-                progress.show(line.strip())
-                continue
-            last.append(line.rstrip())
-            with suppress(OSError):  # a full disk must not hide the jobs' own errors
-                log.write(line.encode())
-    progress.finish()
-    return process.returncode, list(last)
-
-
-class _Progress:
-    """One line that is redrawn on a terminal, and a line every few seconds elsewhere."""
-
-    def __init__(self) -> None:
-        self.redraw = sys.stderr.isatty()
-        self.started = self.shown = time.monotonic()
-
-    def show(self, text: str, urgent: bool = False) -> None:
-        now = time.monotonic()
-        line = f"{text}, {now - self.started:.0f} s"
-        if self.redraw:
-            print(f"\r{line}\033[K", end="", file=sys.stderr, flush=True)
-        elif urgent or now - self.shown > 5 + (now - self.started) / 20:
-            print(line, file=sys.stderr, flush=True)
-            self.shown = now
-
-    def finish(self) -> None:
-        if self.redraw:
-            print(file=sys.stderr)
+@contextmanager
+def _output_to(path: Path) -> Iterator[TextIO]:
+    """Also that of child processes. Yields what was standard error."""
+    sys.stdout.flush()
+    kept = os.dup(1), os.dup(2)
+    with path.open("wb") as log, os.fdopen(kept[1], "w") as terminal:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield terminal
+        finally:
+            with suppress(OSError):  # a full disk must not hide the steps' own errors
+                sys.stdout.flush()
+            os.dup2(kept[0], 1)
+            os.dup2(kept[1], 2)

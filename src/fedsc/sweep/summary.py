@@ -4,9 +4,10 @@ import shlex
 from pathlib import Path
 
 from fedsc.reporting.results import Experiment, summary_table
-from fedsc.sweep.plan.steps import REPORT, STORE, TABLE, Plan
+from fedsc.sweep.plan.steps import Plan
+from fedsc.sweep.published import REPORT, TABLE, Receipt
 from fedsc.sweep.score_files import DONE, FAILED, PENDING, TIMED_OUT
-from fedsc.sweep.status import Outcome, read_receipt
+from fedsc.sweep.status import Outcome
 
 _MOST_LISTED = 10
 
@@ -17,7 +18,7 @@ def as_experiments(plan: Plan, outcomes: list[Outcome]) -> list[Experiment]:
         row = outcome.row
         rows[row.experiment].append(
             {"method": row.method, "seed": row.seed, "status": outcome.status}
-            | {"note": "; ".join(outcome.notes)}
+            | {"note": "; ".join(outcome.notes), "pooled": row.pooled}
             | row.axes
             | outcome.metrics
         )
@@ -34,7 +35,7 @@ def tally(outcomes: list[Outcome]) -> str:
 
 
 def failures(outcomes: list[Outcome]) -> list[str]:
-    """Each failed job once, with the trials that it stopped."""
+    """Each failed step once, with the trials that it stopped."""
     by_log: dict[object, list[Outcome]] = {}
     for outcome in outcomes:
         if outcome.status == FAILED:
@@ -43,9 +44,13 @@ def failures(outcomes: list[Outcome]) -> list[str]:
     for log, stopped in list(by_log.items())[:_MOST_LISTED]:
         lines += [f"failed: {one.row.experiment}: {one.title}" for one in stopped[:3]]
         lines += [f"  and {len(stopped) - 3} more trials"] * (len(stopped) > 3)
-        lines += [f"  cause: {stopped[0].notes[0]}", f"  log:   {log}"]
+        lines += [f"  cause: {stopped[0].notes[0]}"]
+        lines += [f"  {line}" for line in stopped[0].traceback.splitlines()]
+        lines += [f"  log:   {log}"]
     if len(by_log) > _MOST_LISTED:
-        lines.append(f"and {len(by_log) - _MOST_LISTED} more failed jobs; see the notes in {TABLE}")
+        lines.append(
+            f"and {len(by_log) - _MOST_LISTED} more failed steps; see the notes in {TABLE}"
+        )
     return lines
 
 
@@ -60,7 +65,7 @@ def summary(plan: Plan, outcomes: list[Outcome], folder: str = "") -> str:
     lines = [summary_table(as_experiments(plan, outcomes)), "", *warned[:3]]
     lines += [f"and {len(warned) - 3} more warnings; see the notes in {TABLE}"] * (len(warned) > 3)
     lines += [*failures(outcomes), f"Trials: {tally(outcomes)}"]
-    if receipt := read_receipt(plan):
+    if receipt := Receipt.of(plan):
         lines += [
             f"Table:  {Path(folder, TABLE)}",
             f"Report: {Path(folder, REPORT)}",
@@ -69,10 +74,10 @@ def summary(plan: Plan, outcomes: list[Outcome], folder: str = "") -> str:
     return "\n".join(lines)
 
 
-def _mlflow_line(receipt: dict[str, object], folder: str) -> str:
-    if error := receipt["mlflow_error"]:
-        fix = f"If {STORE} is damaged, delete it" if receipt["local"] else "Check the server"
-        return f"NOT logged ({error}). No result is lost. {fix}; the next run catches up."
-    if not receipt["local"]:
+def _mlflow_line(receipt: Receipt, folder: str) -> str:
+    if receipt.mlflow_errors:
+        problems = "".join(f"\n  {error}" for error in receipt.mlflow_errors[:_MOST_LISTED])
+        return f"NOT logged in full. No result is lost, and the next run catches up.{problems}"
+    if receipt.server:
         return "logged to the server in MLFLOW_TRACKING_URI"
     return "fedsc ui" + (f" --directory {shlex.quote(folder)}" if folder else "")

@@ -10,6 +10,11 @@ from fedsc.errors import InputError
 from fedsc.schema import Count, Schema, read_yaml
 
 
+def yaml_number(value: Any) -> Any:
+    """YAML takes 1e-3 for text."""
+    return float(value) if re.fullmatch(r"(\d+\.?\d*|\.\d+)[eE][-+]?\d+", str(value)) else value
+
+
 class Config(Schema):
     """The top level."""
 
@@ -19,7 +24,9 @@ class Config(Schema):
         min_length=1, description="Experiments by name. Each becomes an MLflow experiment."
     )
     devices_per_job: Count | None = Field(
-        None, description="Devices in one job. By default, as many as take about half a minute."
+        None,
+        description="Devices in one local job. By default a job takes as many, of any trials, "
+        "as make it worth starting.",
     )
 
 
@@ -30,8 +37,10 @@ class Experiment(Schema):
 
     description: str = Field("", description="Shown in the report and in MLflow.")
     data: dict[str, Any] = Field({}, description="Where the points come from: see the sources.")
-    features: Literal["raw", "scattering"] = Field(
-        "raw", description="`scattering` turns each grey image into 3,472 scattering features."
+    features: Literal["raw", "scattering"] | dict[str, Any] = Field(
+        "raw",
+        description="`scattering` turns each grey image into 3,472 scattering features. A mapping "
+        "names a scikit-learn `transformer` and its settings; it is fitted on the pooled points.",
     )
     partition: dict[str, Any] | None = Field(None, description="How the data is dealt to devices.")
     methods: dict[str, Any] = Field(min_length=1, description="Methods, under names you choose.")
@@ -61,14 +70,16 @@ class Experiment(Schema):
     @field_validator("published")
     @classmethod
     def _as_on_the_axes(cls, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """YAML takes 1e-3 for text, and the name of a case for a number if it looks like one."""
+        """YAML takes the name of a case for a number if it looks like one."""
+        return [
+            {k: str(v) if k in ("method", "case") else yaml_number(v) for k, v in entry.items()}
+            for entry in entries
+        ]
 
-        def read(key: str, value: Any) -> Any:
-            if key in ("method", "case"):
-                return str(value)
-            return float(value) if re.fullmatch(r"[\d.]+[eE][-+]?\d+", str(value)) else value
-
-        return [{key: read(key, value) for key, value in entry.items()} for entry in entries]
+    @field_validator("description", mode="before")
+    @classmethod
+    def _may_be_empty(cls, description: Any) -> Any:
+        return "" if description is None else description
 
     @field_validator("seeds")
     @classmethod
@@ -81,9 +92,15 @@ class Experiment(Schema):
 class MethodEntry(Schema):
     """Keys that every entry under `methods` takes, beside its method's settings."""
 
-    method: str = Field(description="Which method to run.")
+    method: str = Field(
+        description="One of those below, or your own as `file.py:NAME` or `package.module:NAME`: "
+        "a federated method, or a scikit-learn clusterer as a pooled baseline."
+    )
     time_limit: float | None = Field(
         None, gt=0, description="CPU seconds after which the trial is marked `timed out`."
+    )
+    dropout: float = Field(
+        0.0, ge=0, lt=1, description="The share of the devices whose uploads never arrive."
     )
 
 

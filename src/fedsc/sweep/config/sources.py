@@ -1,24 +1,27 @@
 """The `data` section of a config, and what can be known of each source before any job runs."""
 
+import json
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
+from scipy import sparse
 
+from fedsc import readers
+from fedsc.atomic import write_text
 from fedsc.datasets import coil100, emnist
 from fedsc.datasets.downloads import Archive
-from fedsc.datasets.preprocessing import Preprocessing
-from fedsc.errors import InputError
-from fedsc.readers import site_names
+from fedsc.datasets.preprocessing import Preprocessing, preprocess
+from fedsc.errors import InputError, Notes, warn_count
+from fedsc.numerics.points import Array, Points
 from fedsc.readers.array_files import open_records
 from fedsc.readers.options import ReadOptions
 from fedsc.schema import Count, Schema, suggest
-from fedsc.sweep.plan.fingerprints import file_stamp
-
-_TEN_X_TABLE = re.compile(r"(barcodes|features|genes)\.tsv", re.IGNORECASE)
+from fedsc.sweep.plan.fingerprints import digest, file_stamp
+from fedsc.sweep.plan.steps import BOOKKEEPING
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Outline:
     classes: int | None  # None without true labels
     image_axes: int = 0  # 2 for grey images, 3 with channels
     sites: int | None = None
+    held_bytes: int = 0  # of a data set that can only be read whole
 
 
 class Source(Schema):
@@ -143,6 +147,67 @@ class Coil100(Downloadable):
         return Outline(7200, 32 * 32, 100, image_axes=2)
 
 
+class Table(ReadOptions, Source):
+    """One file that `fedsc cluster` can read, to be dealt out. Sparse data stays sparse."""
+
+    source: Literal["table"]
+    path: str = Field(description="The file or folder. Its `label_column` has the true classes.")
+    site_column: str | None = Field(
+        None, description="The column with each record's site, for the scheme `natural`."
+    )
+    preprocess: Preprocessing = Field("none", description="What is done to the values first.")
+
+    def read(self) -> tuple[Points, dict[str, Array]]:
+        """The usable records, and their `rows`, `labels`, `sites` and `donors` numbered from 0."""
+        path, codes = self.paths()[0], {}
+        roles = {"sites": self.site_column, "donors": self.donor_column}
+        columns = {role: column for role, column in roles.items() if column}
+        for role, column in columns.items() or [("", "")]:
+            # The reader takes one such column at a time, and must pass over the other.
+            ignored = (*self.ignore_columns, *set(columns.values()) - {column})
+            changes = {"donor_column": column or None, "ignore_columns": ignored}
+            table = readers.read_table(path, self.model_copy(update=changes))
+            if table.donors is not None:
+                codes[role] = np.unique(table.donors, return_inverse=True)[1]
+        if table.labels is not None:
+            names, labels = np.unique(
+                np.append(table.labels[table.usable], ""), return_inverse=True
+            )
+            if len(names) == 1:
+                raise InputError(f"{path}: {self.label_column} is empty; choose another column")
+            codes["labels"] = (labels[:-1] - 1).astype(np.int32)
+        warn_count(np.count_nonzero(~table.usable), "record(s) have gaps, and are not dealt out")
+        try:
+            points = preprocess(table.points, self.preprocess)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if sparse.issparse(table.points):
+            points = sparse.csr_array(points)
+        return points, codes | {"rows": np.flatnonzero(table.usable)}
+
+    def outline(self) -> Outline:
+        """Remembered, since it takes reading the whole file."""
+        seen = [self.model_dump_json(), readers.VERSION, *map(file_stamp, self.inputs())]
+        memo = BOOKKEEPING / "outlines" / f"{digest(seen)[:16]}.json"
+        if not memo.exists():
+            with Notes().collect():
+                points, codes = self.read()
+            counts = {name: int(own.max(initial=0)) + 1 for name, own in codes.items()}
+            held = 12 * points.nnz if sparse.issparse(points) else points.nbytes
+            sizes = [*points.shape, counts.get("labels"), 0, counts.get("sites"), held]
+            write_text(memo, json.dumps(sizes))
+        return Outline(*json.loads(memo.read_text()))
+
+    def paths(self) -> list[Path]:
+        return [Path(self.path).expanduser()]
+
+    def inputs(self) -> list[Path]:
+        return _with_companions(self.paths())
+
+    def label(self) -> str:
+        return Path(self.path).stem
+
+
 class Sites(ReadOptions, Source):
     """Tables as `fedsc cluster` reads them. Each file is a device, so there is no `partition`."""
 
@@ -154,7 +219,7 @@ class Sites(ReadOptions, Source):
 
     def outline(self) -> Outline:
         # Reading the tables is a job's work; the largest one's bytes give a guess at the size.
-        site_names(self.paths())
+        self.names()
         sizes = [sum(size for _, size, *_ in file_stamp(path)) for path in self.paths()]
         classes = 20 if self.label_column else None
         return Outline(len(sizes) * (1 + max(sizes) // 4000), 1000, classes, sites=len(sizes))
@@ -162,11 +227,15 @@ class Sites(ReadOptions, Source):
     def paths(self) -> list[Path]:
         return [Path(file).expanduser() for file in self.files]
 
+    def names(self) -> list[str]:
+        return readers.site_names(self.paths())
+
     def inputs(self) -> list[Path]:
-        """A 10x matrix takes its ids and features from the tables beside it."""
-        matrices = [path for path in self.paths() if ".mtx" in path.name.lower()]
-        beside = [file for path in matrices for file in sorted(path.parent.iterdir())]
-        return self.paths() + [file for file in beside if _TEN_X_TABLE.search(file.name)]
+        return _with_companions(self.paths())
+
+
+def _with_companions(paths: list[Path]) -> list[Path]:
+    return paths + [file for path in paths for file in readers.companion_files(path)]
 
 
 SOURCES: dict[str, type[Source]] = {
@@ -175,6 +244,7 @@ SOURCES: dict[str, type[Source]] = {
     "file": File,
     "emnist": Emnist,
     "coil100": Coil100,
+    "table": Table,
     "sites": Sites,
 }
 

@@ -5,17 +5,20 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from fedsc.datasets.partitions import Partition
 from fedsc.datasets.scattering import FEATURE_COUNT
 from fedsc.errors import InputError
-from fedsc.federation.method import Settings
-from fedsc.methods import MODULES, load_method
+from fedsc.evaluation.names import SCORES, is_score
+from fedsc.federation.method import FederatedMethod, Settings
+from fedsc.methods import MODULES
 from fedsc.schema import suggest
-from fedsc.sweep.config.metrics import SCORES, is_score
 from fedsc.sweep.config.model import Config, Experiment, MethodEntry
+from fedsc.sweep.config.plugins import Transformer, find_method
 from fedsc.sweep.config.sources import Outline, Sites, Source, parse_source
 
 MOST_TRIALS = 20_000
@@ -31,9 +34,14 @@ class Dealing:
     features: str
     partition: Partition | None
     outline: Outline
+    transformer: Transformer | None = None
 
     @property
     def width(self) -> int:
+        """After a transformer, only a guess."""
+        asked = self.transformer and self.transformer.settings.get("n_components")
+        if type(asked) is int:
+            return asked
         return FEATURE_COUNT if self.features == "scattering" else self.outline.features
 
 
@@ -44,10 +52,19 @@ class Trial:
     axes: dict[str, Any]
     dealing: Dealing
     entry: MethodEntry
+    method: Any
     settings: Settings
     told_max_classes: bool  # local_clusters is to be the most classes on any device
     diagnostics: Sequence[str]
     seed: int = 0
+
+    @property
+    def label(self) -> str:
+        """Only from what is hashed too, so that renaming a method or experiment reruns nothing."""
+        return f"{self.entry.method}-{self.dealing.source.source}-seed-{self.seed}"
+
+    def within_limit(self, seconds: float) -> float:
+        return min(seconds, self.entry.time_limit or math.inf)
 
     def method_values(self) -> dict[str, Any]:
         values = self.settings.model_dump(mode="json")
@@ -55,14 +72,30 @@ class Trial:
 
     def params(self) -> dict[str, Any]:
         """Every setting, under its dotted key."""
-        partition = self.dealing.partition
+        partition, transformer = self.dealing.partition, self.dealing.transformer
         sections = {
             "data": self.dealing.source.model_dump(mode="json"),
+            "features": {"transformer": transformer.name} | transformer.settings
+            if transformer
+            else {},
             "partition": partition.model_dump(mode="json") if partition else {},
-            "method": self.entry.model_dump() | self.method_values(),
+            "method": self.entry.model_dump(exclude=None if self.entry.dropout else {"dropout"})
+            | self.method_values(),
         }
         flat = {f"{top}.{key}": part[key] for top, part in sections.items() for key in part}
         return flat | {"features": self.dealing.features}
+
+
+def input_paths(config: Config) -> list[Path]:
+    """The data files that the trials read, whether or not they exist yet."""
+    paths: dict[Path, None] = {}
+    for values in config.experiments.values():
+        with suppress(InputError):  # `expand` explains it
+            experiment = Experiment.parse(values)
+            for method, _, overrides in itertools.islice(_combinations(experiment), MOST_TRIALS):
+                tree = _overridden(experiment, method, overrides, "")
+                paths |= dict.fromkeys(parse_source(tree["data"]).paths())
+    return list(paths)
 
 
 def expand(config: Config) -> tuple[dict[str, Experiment], list[Trial]]:
@@ -145,11 +178,11 @@ def _check_keys(experiment: Experiment, where: str) -> None:
                 )
             whole = place != "sweep" and top in ("data", "partition")
             if key != "features" and not (
-                top in ("data", "partition", "methods") and (rest or whole)
+                top in ("data", "features", "partition", "methods") and (rest or whole)
             ):
                 raise InputError(
                     f"{where}.{place}: {key!r} cannot be varied here; use features, data.<key>, "
-                    "partition.<key> or methods.<name>.<key>, and `seeds` for seeds"
+                    "features.<key>, partition.<key> or methods.<name>.<key>, and `seeds` for seeds"
                 )
             if place != "sweep" and key in experiment.sweep:
                 raise InputError(f"{where}.{place}: {key} is also swept; set it in one place")
@@ -181,20 +214,14 @@ def _combinations(experiment: Experiment) -> Iterator[tuple[str, dict[str, Any],
                 )
 
 
-def _resolve(
-    experiment_name: str,
-    experiment: Experiment,
-    method: str,
-    axes: dict[str, Any],
-    overrides: dict[str, Any],
-    outlines: dict[str, Outline],
-) -> Trial:
-    where = f"experiments.{experiment_name}"
+def _overridden(
+    experiment: Experiment, method: str, overrides: dict[str, Any], where: str
+) -> dict[str, Any]:
     if not isinstance(experiment.methods[method], dict):
         raise InputError(f"{where}.methods.{method}: give its keys, such as {{method: fed-sc}}")
     tree: dict[str, Any] = {
         "data": dict(experiment.data),
-        "features": experiment.features,
+        "features": copy.copy(experiment.features),
         "partition": copy.copy(experiment.partition),
         "methods": dict(experiment.methods[method]),
     }
@@ -206,21 +233,33 @@ def _resolve(
             if not isinstance(tree[top], dict):
                 tree[top] = {}
             tree[top][rest.rpartition(".")[2] if top == "methods" else rest] = value
+    return tree
 
+
+def _resolve(
+    experiment_name: str,
+    experiment: Experiment,
+    method: str,
+    axes: dict[str, Any],
+    overrides: dict[str, Any],
+    outlines: dict[str, Outline],
+) -> Trial:
+    where = f"experiments.{experiment_name}"
+    tree = _overridden(experiment, method, overrides, where)
     problems = []
     try:
         dealing = _dealing(tree, where, outlines)
     except InputError as error:
         problems.append(str(error))
     try:
-        entry, settings, told = _method(tree["methods"], f"{where}.methods.{method}")
+        entry, found, settings, told = _method(tree["methods"], f"{where}.methods.{method}")
     except InputError as error:
         problems.append(str(error))
     if problems:
         raise InputError("\n".join(problems))
 
     if dealing.outline.classes is None:
-        if settings.n_clusters is None or told:
+        if (settings.n_clusters is None and settings.needs_clusters) or told:
             key = "local_clusters" if told else "n_clusters"
             raise InputError(
                 f"{where}.methods.{method}.{key}: the data has no labels; give a number"
@@ -230,10 +269,12 @@ def _resolve(
     elif getattr(settings, "local_clusters", 0) is None:
         told = True
     trial = Trial(
-        experiment_name, method, axes, dealing, entry, settings, told, experiment.diagnostics
+        experiment_name, method, axes, dealing, entry, found, settings, told, experiment.diagnostics
     )
     # The checked value, so that YAML's string "1e-3" is a number in the table.
-    params = trial.params() | {"case": axes.get("case")}
+    params = trial.params() | {"case": axes.get("case"), "method.dropout": entry.dropout}
+    if dealing.transformer:  # with its settings, or two PCAs would be one point of the sweep
+        params["features"] = str(dealing.transformer)
     checked = {key: params[key.replace(f"methods.{method}.", "method.")] for key in axes}
     return replace(trial, axes=checked)
 
@@ -245,16 +286,20 @@ def _dealing(tree: dict[str, Any], where: str, outlines: dict[str, Outline]) -> 
             raise InputError(f"{where}.data: {path} does not exist; looked for {path.absolute()}")
     key = source.model_dump_json()
     outline = outlines[key] = outlines.get(key) or source.outline()
-    if tree["features"] not in ("raw", "scattering"):
+    features, transformer = tree["features"], None
+    if isinstance(features, dict):
+        transformer = Transformer.parse(features, f"{where}.features")
+        features = transformer.name
+    elif features not in ("raw", "scattering"):
         raise InputError(
-            f"{where}.features: choose from raw, scattering (got {tree['features']!r})"
+            f"{where}.features: choose from raw, scattering, {{transformer: …}} (got {features!r})"
         )
-    if tree["features"] == "scattering" and outline.image_axes != 2:
+    if features == "scattering" and outline.image_axes != 2:
         raise InputError(f"{where}.features: scattering needs grey images; use raw")
     if isinstance(source, Sites):
         if tree["partition"] is not None:
             raise InputError(f"{where}.partition: each site's file is a device; leave this out")
-        return Dealing(source, "raw", None, outline)
+        return Dealing(source, features, None, outline, transformer)
     if tree["partition"] is None:
         raise InputError(
             f"{where}.partition: this key is required, such as {{scheme: iid, devices: 10}}"
@@ -262,7 +307,7 @@ def _dealing(tree: dict[str, Any], where: str, outlines: dict[str, Outline]) -> 
     partition = Partition.parse(tree["partition"], f"{where}.partition")
     if problem := _mismatch(partition, outline):
         raise InputError(f"{where}.partition.{problem}")
-    return Dealing(source, tree["features"], partition, outline)
+    return Dealing(source, features, partition, outline, transformer)
 
 
 def _mismatch(partition: Partition, outline: Outline) -> str | None:
@@ -271,12 +316,12 @@ def _mismatch(partition: Partition, outline: Outline) -> str | None:
         return "jitter: it needs images, and this data has none; leave it out"
     if partition.scheme == "natural":
         if outline.sites is None:
-            return "scheme: `natural` needs a file with a `site` array; choose another scheme"
+            return "scheme: `natural` needs a file with a `site` array, or data.site_column"
         if (partition.devices or 0) > outline.sites:
             return f"devices: the data has only {outline.sites} sites; lower it or leave it out"
     elif outline.classes is None:
         if partition.scheme != "iid":
-            return f"scheme: `{partition.scheme}` needs `labels` in the file; use iid or natural"
+            return f"scheme: `{partition.scheme}` needs `labels` in the file, or data.label_column"
     elif (most := partition.class_range(outline.classes)[1]) > outline.classes:
         return f"classes_per_device: asks for {most}, but the data has {outline.classes}; lower it"
     if outline.records is None and not (partition.points_per_class or partition.points_per_device):
@@ -284,14 +329,18 @@ def _mismatch(partition: Partition, outline: Outline) -> str | None:
     return None
 
 
-def _method(values: dict[str, Any], where: str) -> tuple[MethodEntry, Settings, bool]:
+def _method(values: dict[str, Any], where: str) -> tuple[MethodEntry, Any, Settings, bool]:
     name = values.get("method")
-    if not isinstance(name, str) or name not in MODULES:
-        problem = "this key is required." if name is None else f"no method {name!r};"
-        raise InputError(f"{where}.method: {problem} {suggest(name, MODULES)}")
+    try:
+        if not isinstance(name, str):
+            raise InputError(f"this key is required. {suggest(name, MODULES)}")
+        method = find_method(name)
+    except InputError as error:
+        raise InputError(f"{where}.method: {error}") from None
     shared = {key: values.pop(key) for key in MethodEntry.model_fields if key in values}
+    entry = MethodEntry.parse(shared, where)
+    if entry.dropout and not isinstance(method, FederatedMethod):
+        raise InputError(f"{where}.dropout: a pooled method has no uploads; leave it out")
     told = values.get("local_clusters") == MAX_CLASSES
-    settings = load_method(name).settings.parse(
-        values | {"local_clusters": 1} if told else values, where
-    )
-    return MethodEntry.parse(shared, where), settings, told
+    settings = method.settings.parse(values | {"local_clusters": 1} if told else values, where)
+    return entry, method, settings, told

@@ -1,50 +1,17 @@
-"""Hashes of settings, input files and code: all that a result depends on is in its name."""
+"""Hashes of settings and input files: all that a result depends on is in its name."""
 
 import hashlib
 import json
-import re
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from fedsc.atomic import write_text
 from fedsc.storage.describe import file_digest
 
-_PACKAGE_PARENT = Path(__file__).parents[3]
-_IMPORT = re.compile(r"^\s*(?:from (fedsc[\w.]*) import (\([^)]*\)|.*)|import (fedsc[\w.]*))", re.M)
-# Tables of names: adding a method or raising the version changes no existing result.
-_NEUTRAL = {"fedsc", "fedsc.methods"}
-
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-@cache
-def code_digest(*modules: str) -> str:
-    """Of these modules of ours and all of ours that they import, however indirectly."""
-    found: dict[str, str] = {}
-    waiting = list(modules)
-    while waiting:
-        module = waiting.pop()
-        if module not in found and module not in _NEUTRAL:
-            found[module], imports = _read_module(module)
-            waiting += imports
-    return digest({module: hashed for module, hashed in found.items() if hashed})
-
-
-@cache
-def _read_module(module: str) -> tuple[str, list[str]]:
-    base = _PACKAGE_PARENT.joinpath(*module.split("."))
-    path = next((p for p in (base.with_suffix(".py"), base / "__init__.py") if p.is_file()), None)
-    if path is None:  # a function or class, not a module
-        return "", []
-    source = path.read_text(encoding="utf-8")
-    imports = []
-    for package, names, plain in _IMPORT.findall(source):
-        imports += [plain or package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
-    return digest(source), imports
 
 
 def file_stamp(path: Path) -> list[list[Any]]:

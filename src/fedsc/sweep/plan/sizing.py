@@ -6,12 +6,13 @@ from typing import Self
 
 from fedsc.errors import InputError
 from fedsc.numerics.lasso import GRAM_LIMIT
-from fedsc.sweep.config.trials import Dealing
+from fedsc.sweep.config.trials import Dealing, Trial
 
-BATCH_SECONDS = 30  # several times the cost of a submission
+BATCH_SECONDS = 30  # the most work that a crash can lose, where a step can be split
 MOST_POINTS = 200_000_000
-MOST_POINTS_AT_ONCE = 1_000_000  # on one device, at the server, or for a centralized method
-MOST_JOBS = 200_000
+MOST_POINTS_AT_ONCE = 1_000_000  # on one device, or pooled
+MOST_SAMPLES = 20_000_000  # at the server
+MOST_STEPS = 200_000
 MB = 2**20
 
 
@@ -49,6 +50,13 @@ class Size:
     @property
     def total(self) -> float:
         return self.devices * self.points
+
+    def vectors(self, trial: Trial) -> float:
+        """That a device uploads."""
+        count = trial.method.vectors_per_device(
+            round(self.points), round(self.classes), trial.settings
+        )
+        return max(count, self.classes) if trial.told_max_classes else count
 
 
 def require_at_most(count: float, limit: int, what: str, fix: str) -> None:

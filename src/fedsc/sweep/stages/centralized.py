@@ -2,42 +2,55 @@
 
 from dataclasses import replace
 
-import numpy as np
-from scipy import sparse
-
 from fedsc.federation.seeds import stream
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import as_points
 from fedsc.numerics.threads import use_threads
-from fedsc.numerics.warm_up import warm_up
 from fedsc.storage.batches import write_batch
 from fedsc.storage.hdf5 import write_file
-from fedsc.sweep.stages.job import Job
-from fedsc.sweep.stages.labels import device_result
-from fedsc.sweep.stages.settings import method_and_settings
-from fedsc.sweep.stages.shards import device_names, drawn_records, read_shard
+from fedsc.sweep import devices
+from fedsc.sweep.config.trials import Trial
+from fedsc.sweep.jobs.task import Task
+from fedsc.sweep.plan import sizing
+from fedsc.sweep.plan.builder import Builder
+from fedsc.sweep.plan.sizing import Size
+from fedsc.sweep.plan.steps import Step
+
+VERSION = 1
+
+preload = devices.preload_method
 
 
-def cluster_pooled(job: Job) -> None:
-    method, settings = method_and_settings(job)
-    step = job.parent("shards")
-    shards = {name: read_shard(step, name) for name in device_names(step)}
-    parts = [shard.points for shard in shards.values()]
-    ends = np.cumsum([part.shape[0] for part in parts])
-    if any(map(sparse.issparse, parts)):
-        points = as_points(sparse.vstack([sparse.csr_array(part) for part in parts]))
-    else:
-        points = as_points(np.concatenate(parts))
+def plan(builder: Builder, trial: Trial, size: Size, shards: Step) -> Step:
+    sizing.require_at_most(
+        size.total, sizing.MOST_POINTS_AT_ONCE, f"points for {trial.name}", "use fewer devices"
+    )
+    seconds = trial.within_limit(trial.method.seconds(size.total, size.features))
+    return builder.add_method(
+        "centralized",
+        trial,
+        {"sites": trial.dealing.partition is None},
+        version=VERSION,
+        reads=[(shards, *devices.POINTS)],
+        writes=["graph.h5", "labels.h5"],
+        seconds=0.02 + seconds + 1e-3 * size.devices,
+        memory_mb=sizing.clustering_memory_mb(size.total, size.features),
+        threads=sizing.useful_threads(seconds),
+    )
+
+
+def run(task: Task) -> None:
+    method, settings = devices.method_and_settings(task)
+    shards = dict(devices.shards(task.parent("shards")))
+    points, bounds = devices.pool([shard.points for shard in shards.values()])
     shards = {name: replace(shard, points=None) for name, shard in shards.items()}
-    del parts
-    warm_up()
-    with use_threads(job.threads), job.notes.collect(), job.clock():
-        found = method.cluster(points, settings, stream(job.spec["seed"], "cluster"))
-    results = drawn_records(step)
-    for (name, shard), labels in zip(
-        shards.items(), np.split(found.labels, ends[:-1]), strict=True
-    ):
-        results[name] |= device_result(job, name, shard, labels, labels >= 0)
-    arrays = graph_arrays(found.graph) | {"nodes": found.nodes}
-    write_file(job.outputs[0], "graph", arrays, seconds=job.spent)
-    write_batch(job.outputs[1], "labels", results, **job.footer())
+    points = as_points(points)
+    with use_threads(task.threads), task.notes.collect(), task.clock():
+        found = method.cluster(points, settings, stream(task.spec["seed"], "cluster"))
+    results = dict(devices.drawn_records(task.parent("shards")))
+    for (name, shard), rows in zip(shards.items(), bounds, strict=True):
+        labels = found.labels[rows]
+        results[name] |= devices.device_result(task, name, shard, labels, labels >= 0)
+    arrays = {} if found.graph is None else graph_arrays(found.graph) | {"nodes": found.nodes}
+    write_file(task.outputs[0], "graph", arrays, seconds=task.spent)
+    write_batch(task.outputs[1], "labels", results, **task.footer())

@@ -1,15 +1,38 @@
 """Scattering features for one part of a data set, shared by every trial that draws from it."""
 
-from fedsc.datasets.scattering import scattering_features
+import math
+
+from fedsc.datasets.scattering import FEATURE_COUNT, SECONDS_PER_IMAGE, scattering_features
 from fedsc.numerics.images import as_pixels
 from fedsc.storage.hdf5 import open_file, write_file
-from fedsc.sweep.plan.steps import batch_range
-from fedsc.sweep.stages.job import Job
+from fedsc.sweep.config.trials import Dealing
+from fedsc.sweep.jobs.task import Task
+from fedsc.sweep.plan.builder import Builder
+from fedsc.sweep.plan.sizing import BATCH_SECONDS, MB
+from fedsc.sweep.plan.steps import Step, batch_range
+
+VERSION = 1
 
 
-def scatter(job: Job) -> None:
-    part, parts = batch_range(job.batch)[0], job.spec["parts"]
-    with open_file(job.parent("data").files()[0], "data") as file:
+def plan(builder: Builder, dealing: Dealing, data: Step) -> Step:
+    count = dealing.outline.records or 0
+    parts = math.ceil(count * SECONDS_PER_IMAGE / BATCH_SECONDS)
+    return builder.add(
+        "features",
+        f"{dealing.source.label()}-scattering",
+        {"parts": parts},
+        version=VERSION,
+        reads=[(data,)],
+        writes=["{batch}.features.h5"],
+        seconds=count / parts * SECONDS_PER_IMAGE,
+        memory_mb=300 + 12 * count / parts * FEATURE_COUNT / MB,
+        batches=[f"{part}-{part}" for part in range(parts)],
+    )
+
+
+def run(task: Task) -> None:
+    part, parts = batch_range(task.batch)[0], task.spec["parts"]
+    with open_file(task.parent("data").files()[0], "data") as file:
         count = len(file["records"])
         images = file["records"][count * part // parts : count * (part + 1) // parts]
-    write_file(job.outputs[0], "features", {"records": scattering_features(as_pixels(images))})
+    write_file(task.outputs[0], "features", {"records": scattering_features(as_pixels(images))})

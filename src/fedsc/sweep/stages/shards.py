@@ -1,74 +1,93 @@
-"""A partition on disk: one shard for each device, and the true labels kept apart from them."""
+"""Deal a data set out to devices: a shard for each, and the true labels kept apart from them."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fedsc.numerics.points import Array, Points
-from fedsc.storage.batches import read_batch, write_batch
-from fedsc.storage.hdf5 import points_from_arrays, points_to_arrays, read_file, write_file
-from fedsc.sweep.plan.steps import Step
-from fedsc.sweep.stages.job import Job
+from fedsc import readers
+from fedsc.datasets.scattering import SECONDS_PER_IMAGE
+from fedsc.storage.batches import pack, write_batch
+from fedsc.storage.hdf5 import write_file
+from fedsc.storage.shards import MOST_OWN_FILES, ShardWriter
+from fedsc.sweep import dealing as deal
+from fedsc.sweep.config.sources import Synthetic
+from fedsc.sweep.config.trials import Dealing
+from fedsc.sweep.devices import SHARD_FOLDER
+from fedsc.sweep.jobs.task import Task
+from fedsc.sweep.plan import sizing
+from fedsc.sweep.plan.builder import Builder
+from fedsc.sweep.plan.sizing import MB, Size
+from fedsc.sweep.plan.steps import Step, batch_range
+from fedsc.sweep.stages import data, features
 
-SHARD_FOLDER = "devices"
-
-
-@dataclass(frozen=True)
-class Shard:
-    points: Points
-    groups: Array | None = None
-    # From a site's file: every record's id, and which records are among the points.
-    ids: Array | None = None
-    usable: Array | None = None
-
-
-def shard_path(step: Step, name: str) -> Path:
-    return step.folder / SHARD_FOLDER / f"{name}.h5"
+VERSION = 1
 
 
-def write_shards(job: Job, devices: Iterable[tuple[str, Shard, Mapping[str, Array]]]) -> None:
-    """Each device comes with its name, its shard and what only scoring may see."""
+def plan(builder: Builder, dealing: Dealing, size: Size, seed: int) -> Step:
+    source, partition = dealing.source, dealing.partition
+    width = dealing.outline.features if dealing.transformer else size.features
+    each = (1e-3 if size.devices <= MOST_OWN_FILES else 2e-4) + 2e-8 * size.points * width
+    spec: dict[str, Any]
+    reads = []
+    if partition is None:
+        name, part = f"{size.devices}-sites", ("sites", readers.VERSION)
+        spec, unhashed, each = builder.content(source), builder.whereabouts(source), 1 + 15 * each
+    else:
+        name, part = f"{source.label()}-{size.devices}-devices-seed-{seed}", ("", 1)
+        spec = {"partition": partition.model_dump(mode="json"), "seed": seed, "scatter": False}
+        unhashed = {}
+        if isinstance(source, Synthetic):
+            spec["synthetic"] = source.model_dump()
+        else:
+            reads.append((data.plan(builder, dealing),))
+        if dealing.features == "scattering":
+            # Decided for each trial alone, so that adding a seed never moves finished work.
+            if partition.jitter or 4 * size.total < (dealing.outline.records or 0):
+                spec["scatter"], each = True, each + SECONDS_PER_IMAGE * size.points
+            else:
+                reads.append((features.plan(builder, dealing, reads[0][0]),))
+    held = 24 * size.most_points * width + dealing.outline.held_bytes
+    if dealing.transformer:
+        sizing.require_at_most(
+            size.total, sizing.MOST_POINTS_AT_ONCE, "points to transform", "use fewer devices"
+        )
+        spec |= {"transformer": vars(dealing.transformer), "seed": seed}
+        held, each = 32 * size.total * width, 20 * each
+    together = partition is None or dealing.transformer
+    batches, largest = sizing.split_devices(size.devices, each, size.devices if together else None)
+    # From a data set, every batch works out the whole draw.
+    drawn = size.devices if reads else largest
+    return builder.add(
+        "shards",
+        name,
+        spec,
+        version=VERSION,
+        part=part,
+        reads=reads,
+        writes=["{batch}.truth.h5", "{batch}.draw.h5", "{batch}.manifest.h5"],
+        unhashed=unhashed,
+        seconds=each * largest + 1e-4 * drawn,
+        memory_mb=300 + (drawn * (1000 + 40 * size.points) + held) / MB,
+        batches=batches,
+    )
+
+
+def run(task: Task) -> None:
+    count = batch_range(task.step.batches[-1]).stop
+    writer = ShardWriter(task.step.folder / SHARD_FOLDER, shared=count > MOST_OWN_FILES)
     truth = {}
-    for name, shard, hidden in devices:
+    for name, shard, hidden in deal.devices(task):
         truth[name] = hidden
-        extras = {key: v for key, v in vars(shard).items() if key != "points" and v is not None}
-        # Waiting for the disk would take longer than all else. A torn shard is caught on reading.
-        arrays = points_to_arrays(shard.points) | extras
-        write_file(shard_path(job.step, name), "shard", arrays, durable=False, device=name)
-    write_batch(job.outputs[0], "truth", truth, **job.footer())
-    write_file(job.outputs[1], "manifest", {"devices": np.array(list(truth), dtype=str)})
+        writer.add(name, shard)
+    files = writer.finish()
+    write_batch(task.outputs[0], "truth", truth, **task.footer())
 
-
-def device_names(step: Step) -> list[str]:
-    manifests = (read_file(path, "manifest")[0] for path in step.files("manifest.h5"))
-    return [name for manifest in manifests for name in manifest["devices"].tolist()]
-
-
-def read_shard(step: Step, name: str) -> Shard:
-    arrays, _ = read_file(shard_path(step, name), "shard")
-    return Shard(points_from_arrays(arrays), *map(arrays.get, ("groups", "ids", "usable")))
-
-
-def read_truth(step: Step) -> Iterator[tuple[str, dict[str, Array]]]:
-    for path in step.files("truth.h5"):
-        yield from read_batch(path, "truth")[0].items()
-
-
-def drawn_records(step: Step) -> dict[str, dict[str, Array]]:
-    """For each device, `records`: the rows of the data that it drew, if the data has rows."""
-    return {
-        name: {k: v for k, v in own.items() if k == "records"} for name, own in read_truth(step)
-    }
-
-
-def class_counts(step: Step) -> tuple[int, int]:
-    """All that a method may learn from true labels: the classes drawn, and the most on a device."""
-    drawn: set[int] = set()
-    most = 0
-    for _, truth in read_truth(step):
-        classes = np.unique(truth["labels"][truth["labels"] >= 0]).tolist()
-        drawn.update(classes)
-        most = max(most, len(classes))
-    return len(drawn), most
+    # All that the steps of a method may know of the truth.
+    classes = [set(own["labels"].tolist()) - {-1} for own in truth.values()]
+    rows = {name: {k: own[k] for k in own if k == "records"} for name, own in truth.items()}
+    drawn = np.array(sorted(set().union(*classes)), np.int32)
+    write_file(
+        task.outputs[1], "draw", pack(rows) | {"classes": drawn}, most=max(map(len, classes))
+    )
+    names = {"devices": np.array(list(truth), dtype=str), "files": np.array(files, dtype=str)}
+    write_file(task.outputs[2], "manifest", names)

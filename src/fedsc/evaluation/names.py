@@ -30,6 +30,7 @@ SCORES = [
     "devices_per_class_min",
     "devices_per_class_mean",
 ]
+TOOK_PART = ["acc_took_part", "nmi_took_part", "ari_took_part", "devices_took_part"]
 DIAGNOSTIC_PREFIXES = (
     "affinity",
     "incoherence",
@@ -41,4 +42,4 @@ DIAGNOSTIC_PREFIXES = (
 
 
 def is_score(name: str) -> bool:
-    return name in SCORES or name.startswith(DIAGNOSTIC_PREFIXES)
+    return name in SCORES + TOOK_PART or name.startswith(DIAGNOSTIC_PREFIXES)

@@ -1,0 +1,121 @@
+"""What any federated method must do, and the checks of it for methods that users write."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fedsc.errors import InputError, Notes
+from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
+from fedsc.federation.method import FederatedMethod
+from fedsc.federation.round import Round, Transcript
+from fedsc.numerics.points import Array, Points
+from fedsc.numerics.threads import use_threads
+
+
+def guarded(method: FederatedMethod) -> FederatedMethod:
+    """The same method. It may return plain dicts, and a slip is named where it is made."""
+
+    def summarize(points: Points, *others: Any) -> tuple[LocalState, Upload]:
+        state, upload = _pair(method.summarize(points, *others), "summarize", "state, upload")
+        state, upload = _arrays(state, "the state"), _arrays(upload, "the upload")
+        _require(np.ndim(upload.get("vectors", 0)) == 2, "the upload needs `vectors`, a 2-D array")
+        _require("seconds" not in state, "the state's field `seconds` is taken; rename it")
+        if "pieces" in state or not method.needs_points:
+            _require_labels(state.get("pieces"), points.shape[0], "the state's `pieces`")
+        upload["vectors"] = upload["vectors"].astype(np.float32)
+        _require(np.isfinite(upload["vectors"]).all(), "`vectors` holds NaN or infinity")
+        return LocalState(state), Upload(upload)
+
+    def combine(uploads: list[Upload], *others: Any) -> tuple[list[Reply], ServerState]:
+        replies, state = _pair(method.combine(uploads, *others), "combine", "replies, state")
+        _require(len(replies) == len(uploads), "combine must return one reply for each upload")
+        replies = [Reply(_arrays(reply, "a reply")) for reply in replies]
+        for upload, reply in zip(uploads, replies, strict=True):
+            count = np.size(reply.get("labels")) if method.needs_points else len(upload["vectors"])
+            _require_labels(reply.get("labels"), count, "a reply's `labels`")
+        labels = np.concatenate([reply["labels"] for reply in replies])
+        return replies, ServerState({"labels": labels} | _arrays(state, "the server's state"))
+
+    def labelling(function: Callable[..., Any]) -> Callable[..., tuple[Array, Array]]:
+        def checked(points: Points, *others: Any) -> tuple[Array, Array]:
+            result = _pair(function(points, *others), function.__name__, "labels, confidence")
+            labels, confidence = map(np.asarray, result)
+            _require_labels(labels, points.shape[0], f"the labels from {function.__name__}")
+            fits = (
+                confidence.shape == labels.shape and ((confidence >= 0) & (confidence <= 1)).all()
+            )
+            _require(fits, f"{function.__name__} must give each point a confidence in [0, 1]")
+            return labels, confidence
+
+        return checked
+
+    return replace(
+        method,
+        summarize=summarize,
+        combine=combine,
+        relabel=labelling(method.relabel) if method.needs_points else method.relabel,
+        predict=method.predict and labelling(method.predict),
+    )
+
+
+def _require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise InputError(f"the method breaks its contract: {problem}")
+
+
+def _pair(result: Any, function: str, names: str) -> tuple[Any, Any]:
+    _require(isinstance(result, tuple) and len(result) == 2, f"{function} must return {names}")
+    return result
+
+
+def _arrays(fields: Any, what: str) -> dict[str, Array]:
+    _require(isinstance(fields, Mapping), f"{what} must be a dict of arrays")
+    arrays = {name: np.asarray(value) for name, value in fields.items()}
+    for name, array in arrays.items():
+        named = str(name).isidentifier() and name not in ("devices", "lost")
+        _require(named, f"{what} cannot have a field named {name!r}; rename it")
+        _require(array.dtype.kind in "biuf", f"{name!r} in {what} must be an array of numbers")
+    return arrays
+
+
+def _require_labels(labels: Any, count: int, what: str) -> None:
+    fits = np.shape(labels) == (count,) and (not count or labels.dtype.kind in "iu")
+    _require(fits and (labels >= -1).all(), f"{what} must be {count} integer(s) from -1 up")
+
+
+def check_method(method: FederatedMethod, **settings: Any) -> None:
+    """Run small rounds with these settings, and raise InputError at the first broken rule."""
+    method = guarded(method)
+    parsed = method.settings.parse({"n_clusters": 4} | settings, "settings")
+    rng = np.random.default_rng(0)
+    centres = 1 + rng.random((4, 24)) ** 4
+    classes = [(device + np.arange(60) % 2) % 4 for device in range(8)]
+    devices = {
+        str(device): centres[own] + rng.normal(0, 0.1, (60, 24))
+        for device, own in enumerate(classes)
+    }
+
+    def run(given: dict[str, Array]) -> Transcript:
+        with use_threads(1):
+            return Round(method, parsed, 0, Notes()).run(given, {})
+
+    def same(one: Transcript, other: Transcript) -> bool:
+        return all(np.array_equal(one.labels[name], other.labels[name]) for name in devices)
+
+    given = copy.deepcopy(devices)
+    first = run(given)
+    untouched = all(np.array_equal(given[name], devices[name]) for name in devices)
+    _require(untouched, "it changes the points that it is given; work on a copy")
+    again = run(copy.deepcopy(dict(reversed(devices.items()))))
+    _require(
+        same(first, again),
+        "the same seed gives other labels; draw all randomness from `rng`, and keep nothing "
+        "between calls",
+    )
+    if isinstance(parsed.n_clusters, int):
+        largest = max(labels.max() for labels in first.labels.values())
+        _require(largest < parsed.n_clusters, "a label is not below n_clusters")
+    run(devices | {"one point": centres[:1], "no points": centres[:0]})

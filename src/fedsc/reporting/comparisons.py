@@ -1,0 +1,113 @@
+"""Which method is better: differences paired by seed, and ranks across experiments."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from fedsc.reporting.results import Condition, setting_text
+
+FEWEST_SEEDS = 3  # two leave the spread one degree of freedom
+LEVEL = 0.05
+TOO_FEW = "too few seeds"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`method` less `against`, over the seeds that both finished. It is a row of a table."""
+
+    experiment: str
+    setting: str
+    metric: str
+    method: str
+    against: str
+    seeds: int
+    difference: float
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p: float | None = None
+    p_holm: float | None = None
+    conclusion: str = TOO_FEW
+
+
+def compare(experiment: str, conditions: list[Condition], metric: str) -> list[Comparison]:
+    """Every two methods that met the same shards. Holm's correction is over all of these."""
+    found = [
+        _paired(experiment, one, other, metric)
+        for one, other in _rivals([each for each in conditions if metric in each.values])
+        if one.values[metric].keys() & other.values[metric].keys()
+    ]
+    tested = [place for place, each in enumerate(found) if each.p is not None]
+    for place, p in zip(tested, holm([found[place].p or 0 for place in tested]), strict=True):
+        sign = "higher" if found[place].difference > 0 else "lower"
+        conclusion = sign if p < LEVEL else "no clear difference"
+        found[place] = replace(found[place], p_holm=p, conclusion=conclusion)
+    return found
+
+
+def _rivals(conditions: list[Condition]) -> Iterator[tuple[Condition, Condition]]:
+    """A key that is swept for only one of the two does not keep them apart."""
+    shared = set.intersection(*(set(each.setting) for each in conditions)) if conditions else ()
+    alike = defaultdict(list)
+    for each in conditions:
+        alike[frozenset((axis, each.setting[axis]) for axis in shared)].append(each)
+    for group in alike.values():
+        for one, other in combinations(group, 2):
+            agree = one.setting | other.setting == other.setting | one.setting
+            if one.method != other.method and agree:
+                yield one, other
+
+
+def _paired(experiment: str, one: Condition, other: Condition, metric: str) -> Comparison:
+    ours, theirs = one.values[metric], other.values[metric]
+    differences = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
+    setting, mean = setting_text(one.setting | other.setting), float(differences.mean())
+    found = Comparison(
+        experiment, setting, metric, one.method, other.method, len(differences), mean
+    )
+    if len(differences) < FEWEST_SEEDS:
+        return found
+    from scipy.stats import ttest_1samp
+
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no spread
+        test = ttest_1samp(differences, 0)
+        low, high = map(float, test.confidence_interval(1 - LEVEL))
+    if math.isnan(test.pvalue):  # the same scores on every seed
+        return replace(found, ci_low=0.0, ci_high=0.0, p=1.0)
+    return replace(found, ci_low=low, ci_high=high, p=float(test.pvalue))
+
+
+def holm(values: list[float]) -> list[float]:
+    order = np.argsort(values)
+    adjusted = np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(np.sort(values) * np.arange(len(values), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def average_ranks(experiments: list[list[Condition]], metric: str) -> tuple[dict[str, float], int]:
+    """Best first, with the number of experiments behind them. A higher score is better.
+
+    Ranks compare only among the same rivals, so they are of the methods that every experiment has.
+    Within an experiment, a method's score is its mean over the sweep.
+    """
+    tables = []
+    for conditions in experiments:
+        means = defaultdict(list)
+        for each in conditions:
+            means[each.method].append(each.mean(metric))
+        whole = {method: np.mean(own) for method, own in means.items() if not np.isnan(own).any()}
+        tables += [whole] * (len(whole) > 1)
+    methods = [m for m in tables[0] if all(m in table for table in tables)] if tables else []
+    if len(tables) < 2 or len(methods) < 2:
+        return {}, 0
+    scores = np.array([[table[method] for method in methods] for table in tables])
+    # Counting those above, and half of those level, spares importing scipy.stats for rankdata.
+    ranks = (len(methods) + 1 + np.sign(scores[:, None, :] - scores[:, :, None]).sum(axis=2)) / 2
+    ranked = sorted(
+        zip(methods, ranks.mean(axis=0).tolist(), strict=True), key=lambda pair: pair[1]
+    )
+    return dict(ranked), len(tables)

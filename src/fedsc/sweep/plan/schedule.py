@@ -1,0 +1,151 @@
+"""One run's jobs. A job takes as many pending steps of its stage as make it worth starting."""
+
+import json
+import math
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from fedsc.atomic import write_text
+from fedsc.sweep.plan.steps import BOOKKEEPING, WHOLE, Plan, Step
+
+RUNS = BOOKKEEPING / "jobs"
+GROWING_ATTEMPTS = 3  # a further attempt only gives up on the steps that keep being stopped
+
+Work = tuple[Step, str]  # one batch of a step
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Where the jobs will run."""
+
+    slots: int
+    on_cluster: bool = False
+    most_minutes: float = math.inf
+    most_memory_mb: float = math.inf
+
+    def job_count(self, seconds: float) -> int:
+        """None shorter than its start-up, enough for every slot, and none very long."""
+        shortest, longest = (30.0, 600.0) if self.on_cluster else (1.0, 90.0)
+        longest = min(longest, 60 * self.most_minutes / 4)
+        rounds = math.ceil(seconds / (self.slots * longest))
+        return max(1, min(int(seconds / min(shortest, longest)), rounds * self.slots))
+
+
+@dataclass
+class Job:
+    stage: str
+    work: list[tuple[str, str, float]]  # each step's key, its batch and its estimated seconds
+    memory_mb: float
+    threads: int
+    needs: list[int] = field(default_factory=list)  # other jobs
+
+    @property
+    def seconds(self) -> float:
+        return sum(seconds for *_, seconds in self.work)
+
+
+@dataclass
+class Schedule:
+    run: str
+    capacity: Capacity
+    jobs: list[Job]
+
+    @classmethod
+    def of(cls, plan: Plan, pending: list[Work], capacity: Capacity) -> Self:
+        jobs: list[Job] = []
+        homes = defaultdict(set)
+        for group in _pack(pending, capacity):
+            steps = [step for step, _ in group]
+            work = [(step.key, batch, step.seconds) for step, batch in group]
+            memory = max(step.memory_mb for step in steps)
+            for step in steps:
+                homes[step.stage, step.key].add(len(jobs))
+            jobs.append(Job(steps[0].stage, work, memory, steps[0].threads))
+        for job in jobs:
+            steps = [plan.steps[job.stage][key] for key, *_ in job.work]
+            parents = {parent for step in steps for parent in step.parents.items()}
+            job.needs = sorted({number for parent in parents for number in homes[parent]})
+        return cls(f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}", capacity, jobs)
+
+    @classmethod
+    def load(cls, run: str) -> Self:
+        stored = json.loads((RUNS / run / "schedule.json").read_text())
+        return cls(run, Capacity(**stored["capacity"]), [Job(**job) for job in stored["jobs"]])
+
+    def save(self, plan: Plan) -> None:
+        write_text(self.plan_file, json.dumps(plan, default=vars))
+        write_text(RUNS / self.run / "schedule.json", json.dumps(self, default=vars))
+
+    @property
+    def plan_file(self) -> Path:
+        return RUNS / self.run / "plan.json"
+
+    def journal(self, number: int) -> Path:
+        return RUNS / self.run / self.jobs[number].stage / f"{number}.journal"
+
+    def minutes(self, number: int, attempt: int) -> int:
+        """Ample for a slow node and a busy file system, and three times as much on each retry."""
+        wanted = (5 + 10 * self.jobs[number].seconds / 60) * 3 ** _growth(attempt)
+        return math.ceil(min(wanted, self.capacity.most_minutes))
+
+    def memory_mb(self, number: int, attempt: int) -> int:
+        wanted = (500 + 1.5 * self.jobs[number].memory_mb) * 2 ** _growth(attempt)
+        return math.ceil(min(wanted, self.capacity.most_memory_mb))
+
+
+def _growth(attempt: int) -> int:
+    return attempt - 1 if attempt <= GROWING_ATTEMPTS else 0
+
+
+def pending_work(plan: Plan, finished: Collection[str], forced: Collection[str] = ()) -> list[Work]:
+    """What the trials still need, in an order that keeps those with the same shards together.
+
+    `finished` has the keys of whole scores. The `forced` stages run again, as do all after them.
+    """
+    pending: dict[tuple[str, str, str], Work] = {}
+    visited = set()
+
+    def is_forced(step: Step) -> bool:
+        return bool(forced) and any(up.stage in forced for up in plan.lineage(step))
+
+    def visit(step: Step, batches: list[str]) -> None:
+        for stage, endings in step.reads.items():
+            parent = plan.parent(step, stage)
+            if (stage, parent.key, *endings) not in visited:
+                visited.add((stage, parent.key, *endings))
+                again = is_forced(parent)
+                if missing := [
+                    b for b in parent.batches if again or not parent.is_done(b, *endings)
+                ]:
+                    visit(parent, missing)
+        pending.update({(step.stage, step.key, batch): (step, batch) for batch in batches})
+
+    places = {key: place for place, key in enumerate(plan.steps["shards"])}
+    for step in sorted(plan.steps["scores"].values(), key=lambda s: places[s.parents["shards"]]):
+        if step.key not in finished or is_forced(step):
+            visit(step, [WHOLE])
+    return list(pending.values())
+
+
+def _pack(pending: list[Work], capacity: Capacity) -> Iterator[list[Work]]:
+    """Even runs of steps that want about the same resources."""
+    alike: dict[tuple[str, int, int], list[Work]] = defaultdict(list)
+    for step, batch in pending:
+        if step.own_jobs:
+            yield [(step, batch)]
+        else:
+            memory_class = math.ceil(math.log(max(step.memory_mb / 1000, 1), 4))
+            alike[step.stage, step.threads, memory_class].append((step, batch))
+    for work in alike.values():
+        total = sum(step.seconds for step, _ in work)
+        share, passed = total / capacity.job_count(total), 0.0
+        groups = defaultdict(list)
+        for step, batch in work:
+            groups[int((passed + step.seconds / 2) / share)].append((step, batch))
+            passed += step.seconds
+        yield from groups.values()

@@ -1,0 +1,187 @@
+"""Score one trial against the true labels, and record what it cost."""
+
+from collections.abc import Mapping
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.evaluation import scores
+from fedsc.evaluation.connectivity import class_connectivity, induced_connectivity
+from fedsc.evaluation.sep import edge_diagnostics, heterogeneity
+from fedsc.federation.seeds import stream
+from fedsc.numerics.graphs import graph_from_arrays
+from fedsc.numerics.points import Array
+from fedsc.storage.batches import read_batch
+from fedsc.storage.hdf5 import open_file, read_file
+from fedsc.sweep import devices
+from fedsc.sweep.config.trials import Trial
+from fedsc.sweep.jobs.process import peak_memory_mb
+from fedsc.sweep.jobs.task import Task
+from fedsc.sweep.plan.builder import Builder
+from fedsc.sweep.plan.sizing import MB, Size
+from fedsc.sweep.plan.steps import Step
+from fedsc.sweep.score_files import DONE, TIMED_OUT, Scores
+from fedsc.sweep.stages.central import lost_devices
+
+VERSION = 1
+
+Metrics = dict[str, Any]
+
+
+def plan(builder: Builder, trial: Trial, size: Size, shards: Step, steps: list[Step]) -> Step:
+    dimension = getattr(trial.dealing.source, "subspace_dim", None)
+    held = 100 * size.total + size.devices * (1000 + 16 * size.classes * size.features)
+    return builder.add(
+        "scores",
+        trial.label,
+        {"diagnostics": sorted(trial.diagnostics), "dimension": dimension, "seed": trial.seed},
+        version=VERSION,
+        reads=[(shards,) if trial.diagnostics else (shards, "truth.h5"), *zip(steps)],
+        writes=["scores.json"],
+        seconds=0.1 + 6e-6 * size.total + 3e-4 * size.devices + 120 * len(trial.diagnostics),
+        memory_mb=held / MB + 1000 * bool(trial.diagnostics),
+    )
+
+
+def preload(task: Task) -> None:
+    devices.load_kernels()
+
+
+def run(task: Task) -> None:
+    labelling = task.plan.labelling(task.step)
+    size, limit = labelling.outputs()[-1].stat().st_size, labelling.spec["time_limit"]
+    metrics = {} if task.inputs_timed_out() else _measure(task)
+    if not metrics or (limit and metrics["time_sequential"] > limit):
+        Scores(TIMED_OUT, {}, [f"over the limit of {limit:g} s"], size).write(task.outputs[0])
+        return
+    peaks = [peak_memory_mb()]
+    for path in task.plan.inputs(task.step):
+        with open_file(path) as file:
+            if "notes" in file.attrs:
+                task.notes.absorb(file.attrs["notes"])
+                peaks.append(file.attrs["peak_memory_mb"])
+    metrics["peak_memory_mb"] = round(max(peaks))
+    Scores(DONE, metrics, task.notes.lines(), size).write(task.outputs[0])
+
+
+def _measure(task: Task) -> Metrics:
+    # Both files list the devices in the order of the partition.
+    results, _ = read_file(task.plan.labelling(task.step).outputs()[-1], "labels")
+    paths = task.parent("shards").files("truth.h5")
+    hidden = {name: own for path in paths for name, own in read_batch(path, "truth")[0].items()}
+    truth, found = np.concatenate([own["labels"] for own in hidden.values()]), results["labels"]
+    metrics = _agreement(truth, found) | {
+        "points": len(found),
+        "unassigned": np.count_nonzero(found < 0),
+        "clusters_found": np.count_nonzero(np.bincount(found + 1)[1:]),
+    }
+    if (known := truth >= 0).any():
+        metrics["classes"] = np.count_nonzero(np.bincount(truth[known]))
+    # The graphs are over the points that the method saw, and judging them needs all their classes.
+    classes = {name: d["labels"][d.get("usable", slice(None))] for name, d in hidden.items()}
+    del hidden
+    if known.all():
+        metrics |= heterogeneity(list(classes.values())) | _theory(task, classes)
+    if "centralized" in task.step.parents:
+        graph, attributes = read_file(task.parent("centralized").outputs()[0], "graph")
+        metrics |= dict.fromkeys(("time_sequential", "time_parallel"), attributes["seconds"])
+        if known.all() and graph:
+            pooled = np.concatenate(list(classes.values()))
+            metrics |= _graph_metrics(graph, _node_classes(graph["nodes"], pooled))
+        return metrics
+    server, attributes = read_file(task.parent("central").outputs()[0], "server")
+    local = results["seconds"]
+    metrics |= {name: attributes[name] for name in ("bits_up", "bits_down", "vectors_up")}
+    metrics |= {
+        "time_local": local.sum(),
+        "time_central": attributes["seconds"],
+        "time_sequential": local.sum() + attributes["seconds"],
+        "time_parallel": local.max() + attributes["seconds"],
+    }
+    if "dropout" in task.parent("central").spec:
+        lost = lost_devices(task.parent("central"))
+        arrived = np.array([number not in lost for number in range(len(classes))])
+        theirs = np.repeat(arrived, results["labels.shapes"][:, 0])
+        among = _agreement(truth[theirs], found[theirs])
+        metrics |= {f"{name}_took_part": value for name, value in among.items()}
+        metrics["devices_took_part"] = np.count_nonzero(arrived)
+        classes = dict(compress(classes.items(), arrived))
+    return metrics | _federated_metrics(task, server, classes) if known.all() else metrics
+
+
+def _agreement(truth: Array, found: Array) -> Metrics:
+    if not (known := truth >= 0).any():
+        return {}
+    pair = truth[known], found[known]
+    return {
+        "acc": scores.accuracy(*pair),
+        "nmi": scores.normalized_mutual_information(*pair),
+        "ari": scores.adjusted_rand_index(*pair),
+    }
+
+
+def _federated_metrics(
+    task: Task, server: Mapping[str, Array], classes: dict[str, Array]
+) -> Metrics:
+    """Of the devices in `classes`."""
+    pieces, edges = {}, []
+    for path in task.parent("local").files("state.h5"):
+        for name, state in read_batch(path, "states")[0].items():
+            if name in classes and "pieces" in state:
+                pieces[name] = state["pieces"]
+                if "edges" in state and len(state["pieces"]):
+                    own = _node_classes(state["nodes"], classes[name])
+                    edges.append(edge_diagnostics(state["edges"], state["weights"], own))
+    if not pieces:
+        return {}
+    # Pieces are numbered as the server numbers them: by device, in order of name.
+    names = sorted(pieces)
+    starts = np.cumsum([0, *(pieces[name].max(initial=-1) + 1 for name in names)])
+    piece = np.concatenate([pieces[name] for name in names])
+    piece = np.where(piece < 0, -1, piece + np.repeat(starts[:-1], [len(pieces[n]) for n in names]))
+    truth = np.concatenate([classes[name] for name in names])
+    metrics = {"local_purity": scores.purity(truth, piece)}
+    if edges:
+        total = max(sum(counts.total for counts in edges), 1)
+        metrics["false_edges_local"] = 100 * sum(counts.false for counts in edges) / total
+        metrics["exact_local"] = 100 * sum(counts.exact for counts in edges) / len(edges)
+    if "edges" in server and len(server.get("nodes", ())) == starts[-1]:
+        counts = scores.piece_classes(truth, np.append(server["nodes"], -1)[piece])
+        metrics |= _graph_metrics(server, counts.argmax(axis=1), counts)
+    return metrics
+
+
+def _node_classes(nodes: Array, classes: Array) -> Array:
+    """The class of each node's first point."""
+    found = np.zeros(nodes.max(initial=-1) + 2, classes.dtype)  # the last takes the nodeless
+    found[nodes[::-1]] = classes[::-1]
+    return found[:-1]
+
+
+def _graph_metrics(
+    arrays: Mapping[str, Array], classes: Array, counts: sparse.csr_array | None = None
+) -> Metrics:
+    """`counts` has the points behind each node, by class, where nodes stand for many points."""
+    edges = edge_diagnostics(arrays["edges"], arrays["weights"], classes)
+    metrics = {"false_edges": 100 * edges.false / max(edges.total, 1), "exact": 100.0 * edges.exact}
+    graph = graph_from_arrays(arrays["edges"], arrays["weights"], len(classes))
+    spectra = {"conn": class_connectivity(graph, classes)}
+    if counts is not None:
+        spectra["conn_induced"] = induced_connectivity(graph, counts)
+    for name, values in spectra.items():
+        if len(values):
+            metrics |= {f"{name}_min": values.min(), f"{name}_mean": values.mean()}
+    return metrics
+
+
+def _theory(task: Task, classes: dict[str, Array]) -> Metrics:
+    if not task.spec["diagnostics"]:
+        return {}
+    from fedsc.evaluation.theory import subspace_diagnostics
+
+    pairs = ((shard.points, classes[name]) for name, shard in devices.shards(task.parent("shards")))
+    rng = stream(task.spec["seed"], "diagnostics")
+    with task.notes.collect():
+        return subspace_diagnostics(pairs, task.spec["diagnostics"], task.spec["dimension"], rng)

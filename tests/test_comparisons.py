@@ -1,0 +1,62 @@
+"""Paired comparisons, ranks and LaTeX tables."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fedsc.reporting.comparisons import average_ranks, compare, holm
+from fedsc.reporting.results import Experiment, pool_seeds
+from fedsc.reporting.sweep_page import write_report
+
+
+def experiment(scores, name="e"):
+    rows = [
+        {"method": method, "seed": seed, "status": "failed" if acc is None else "done", "acc": acc}
+        for method, own in scores.items()
+        for seed, acc in enumerate(own)
+    ]
+    return Experiment(name, [], rows, [], ["acc"])
+
+
+def test_differences_are_paired_over_the_seeds_that_both_finished():
+    one, other = [50, 70, None, 90, 60, 80], [49, 68, 10, 89.5, 58, 79]
+    [found] = compare("e", pool_seeds(experiment({"a": one, "b": other})), "acc")
+    expected = stats.ttest_rel([50, 70, 90, 60, 80], [49, 68, 89.5, 58, 79])
+    assert (found.seeds, found.difference, found.conclusion) == (5, 1.3, "higher")
+    assert (found.p, found.p_holm) == pytest.approx((expected.pvalue, expected.pvalue))
+    assert (found.ci_low, found.ci_high) == pytest.approx(expected.confidence_interval())
+
+
+def test_ties_and_few_seeds_prove_nothing():
+    scores = {"a": [100] * 4, "b": [100] * 4, "c": [10, 20]}
+    found = compare("e", pool_seeds(experiment(scores)), "acc")
+    assert [(each.p_holm, each.conclusion) for each in found] == [
+        (1, "no clear difference"),
+        *[(None, "too few seeds")] * 2,
+    ]
+
+
+def test_holms_correction_of_a_worked_example():
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
+
+
+def test_average_ranks_agree_with_scipy_among_the_shared_methods():
+    table = np.random.default_rng(0).integers(3, size=(6, 4)).astype(float)
+    experiments = [{m: [acc] for m, acc in zip("abcd", row, strict=True)} for row in table]
+    experiments[0]["only here"] = [99]
+    ranks, count = average_ranks([pool_seeds(experiment(each)) for each in experiments], "acc")
+    expected = stats.rankdata(-table, axis=1).mean(axis=0)
+    assert (ranks, count) == (pytest.approx(dict(zip("abcd", expected, strict=True))), 6)
+
+
+def test_names_stay_text_in_latex_and_stay_in_their_folder(tmp_path):
+    scores = {r"[a]_50% \input{x}": [80, 84], "b": [70, 70]}
+    write_report([experiment(scores, "fig 1"), experiment(scores, "../up")], tmp_path)
+    text = (tmp_path / "tables/fig 1.tex").read_text()
+    row = r"{[}a]\_50\% \textbackslash{}input\{x\} & 2 & \textbf{82.00 $\pm$ 2.83} \\"
+    assert row in text
+    assert len(list(tmp_path.glob("tables/*.tex"))) == len(list(tmp_path.rglob("*.tex"))) == 2
+    assert all(path.read_bytes()[:4] == b"%PDF" for path in tmp_path.glob("figures/*.pdf"))
+    (tmp_path / "tables/mine.tex").write_text("mine")
+    write_report([experiment(scores)], tmp_path)
+    assert {path.name for path in tmp_path.glob("tables/*")} == {"e.tex", "mine.tex"}

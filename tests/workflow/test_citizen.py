@@ -1,0 +1,109 @@
+"""The workflow under plain Snakemake: on its own, and as a part of a user's workflow."""
+
+import re
+import shutil
+import zipfile
+from itertools import pairwise
+
+import numpy as np
+from helpers import ROOT, subspace_points
+from workflow.workspace import assert_same_labels, small_experiment
+
+USERS_WORKFLOW = """
+import fedsc
+
+module clustering:
+    snakefile: fedsc.snakefile()
+    config: {config}
+
+use rule * from clustering
+
+rule all:
+    input: "best.txt"
+
+rule simulate:
+    input: "raw.npz"
+    output: "data/made.npz"
+    shell: "cp {{input}} {{output}}"
+
+rule summarize:
+    input: "results/metrics.tsv"
+    output: "best.txt"
+    shell: "cp {{input}} {{output}}"
+"""
+
+
+def test_as_a_module_between_the_users_own_rules(workspace):
+    def configure(**settings):
+        experiment = small_experiment(data={"source": "file", "path": "data/made.npz"})
+        experiment["methods"]["ssc"] |= settings
+        text = USERS_WORKFLOW.format(config={"experiments": {"small": experiment}})
+        (workspace.folder / "Snakefile").write_text(text)
+
+    points, truth = subspace_points(0, each=60)
+    np.savez(workspace.folder / "raw.npz", X=points, labels=truth)
+    configure()
+    best = workspace.folder / "best.txt"
+    workspace.snakemake("--cores", 2)
+    assert "\tdone\t100.0\t" in best.read_text()
+    assert "Nothing to be done" in workspace.snakemake("--cores", 2)
+    assert "results/scores" not in workspace.fedsc("clean").stdout
+
+    np.savez(workspace.folder / "raw.npz", X=points[::-1], labels=truth)
+    workspace.snakemake("--cores", 2)
+    assert float(workspace.rows()[0]["acc"]) < 70
+    assert best.read_text() == (workspace.results / "metrics.tsv").read_text()
+
+    configure(n_clusters=99)
+    assert "fewer than n_clusters=99" in workspace.snakemake("--cores", 2, check=False)
+    assert workspace.rows()[0]["status"] == "failed"
+    assert "failed" not in best.read_text()
+    assert "cluster_centrally" in workspace.snakemake("--dry-run")
+
+
+def test_plain_snakemake_works_after_init_and_reports_the_table_and_figures(finished, workspace):
+    workspace.fedsc("init", ".")
+    workspace.configure(small_experiment())
+    shutil.move(workspace.folder / "c.yaml", workspace.folder / "config/config.yaml")
+    assert "1 done" in workspace.snakemake("--config", "devices_per_job=5")
+    assert len(list(workspace.results.glob("run/jobs/*/local/*.done"))) == 3
+    assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
+    assert "Config: config/config.yaml" in workspace.fedsc("clean").stdout
+
+    assert "Nothing to be done" in workspace.snakemake()
+    workspace.snakemake("--report", "report.zip")
+    packed = zipfile.ZipFile(workspace.folder / "report.zip").namelist()
+    [figure] = workspace.results.glob("figures/*.png")
+    assert {"metrics.tsv", figure.name} <= {name.rpartition("/")[2] for name in packed}
+    graph = workspace.snakemake("--rulegraph")
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+    edges = {(names[one], names[other]) for one, other in re.findall(r"(\d+) -> (\d+)", graph)}
+    chain = [
+        "partition",
+        "cluster_locally",
+        "cluster_centrally",
+        "write_labels",
+        "score",
+        "publish",
+    ]
+    assert set(pairwise(chain)) <= edges
+
+
+def test_forcing_a_rule_runs_it_and_all_after_it(finished):
+    before = finished.outputs()
+    plain = ("--snakefile", ROOT / "Snakefile", "--configfile", "c.yaml", "--cores", 1)
+    assert "1 done, 0 pending" in finished.snakemake(*plain, "--forcerun", "cluster_centrally")
+    assert finished.jobs_since(before) == {"central": 1, "labels": 1, "scores": 1}
+
+
+def test_forcing_all_keeps_the_users_archive_and_a_partial_run_fails(workspace):
+    archive = workspace.folder / "data/coil100.zip"
+    archive.parent.mkdir()
+    archive.write_text("the user's own")
+    workspace.configure(small_experiment(data={"source": "coil100"}))
+    done = workspace.run("--", "--forceall", check=False)
+    assert (done.returncode, archive.read_text()) == (1, "the user's own")
+    assert "its checksum is not that of" in done.stdout
+
+    workspace.configure(small_experiment())
+    assert workspace.run("--", "--omit-from", "partition", check=False).returncode == 1

@@ -1,0 +1,140 @@
+"""Steps that share a job stay apart: in failure, in memory and in what they may read."""
+
+import shutil
+
+import pytest
+from helpers import ROOT
+from workflow.workspace import assert_same_labels, small_experiment
+
+from fedsc.storage import shards as shard_files
+from fedsc.storage.batches import read_batch
+from fedsc.sweep.jobs import journal
+from fedsc.sweep.jobs.supervisor import Supervisor
+from fedsc.sweep.plan.planner import make_plan
+from fedsc.sweep.plan.schedule import Capacity, Schedule, pending_work
+from fedsc.sweep.stages import shards
+from fedsc.sweep.status import outcomes
+
+MISBEHAVING = """
+import os, signal, time
+import numpy as np
+import fedsc
+
+class Settings(fedsc.MethodSettings):
+    does: str = "nothing"
+
+def summarize(points, groups, settings, rng):
+    if settings.does == "raise":
+        return 1 / 0
+    if settings.does == "die":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if settings.does == "hang":
+        time.sleep(600)
+    if settings.does == "spin":
+        while True:
+            pass
+    if settings.does == "grow":
+        np.ones(2**25 * 2)
+    return {"pieces": np.zeros(len(points), int)}, {"vectors": points[:1]}
+
+def combine(uploads, settings, rng):
+    return [{"labels": [0]} for _ in uploads], {}
+
+METHOD = fedsc.FederatedMethod(Settings, summarize, combine)
+"""
+
+
+def misbehaving(folder, *ways):
+    (folder / "bad.py").write_text(MISBEHAVING)
+    methods = {way: {"method": f"{folder}/bad.py:METHOD", "does": way} for way in ways}
+    partition = {"devices": 2, "classes_per_device": 2, "points_per_class": 5}
+    return small_experiment(methods=methods, partition=partition)
+
+
+def test_a_step_that_fails_dies_or_overruns_costs_only_its_own_trial(workspace):
+    experiment = misbehaving(workspace.folder, "raise", "die", "spin", "grow", "nothing")
+    experiment["methods"]["spin"]["time_limit"] = 0.05
+    workspace.configure(experiment)
+    done = workspace.run("--cores", "1", check=False)
+    assert len(list(workspace.results.glob("run/jobs/*/local/*.done"))) == 1
+    rows = {row["method"]: row for row in workspace.rows()}
+    statuses = [row["status"] for row in rows.values()]
+    assert (done.returncode, statuses) == (1, ["failed", "failed", "timed out", "done", "done"])
+    assert rows["raise"]["note"] == "ZeroDivisionError: division by zero"
+    assert 'bad.py", line 11, in summarize\n      return 1 / 0' in done.stdout
+    assert "for want of memory" in rows["die"]["note"]
+    assert int(rows["grow"]["peak_memory_mb"]) > 512 > int(rows["nothing"]["peak_memory_mb"])
+
+
+@pytest.fixture
+def scheduled(tmp_path, monkeypatch):
+    """Makes the plan and the jobs of an experiment, for a test to run them itself."""
+    monkeypatch.chdir(tmp_path)
+
+    def make(experiment, on_cluster=False, **top):
+        plan = make_plan({"experiments": {"e": experiment}} | top)
+        schedule = Schedule.of(plan, pending_work(plan, ()), Capacity(1, on_cluster))
+        schedule.save(plan)
+        for number in range(len(schedule.jobs)):
+            schedule.journal(number).parent.mkdir(exist_ok=True)
+        return plan, schedule
+
+    return make
+
+
+def run(schedule, *stages, attempt=1, minutes=5):
+    numbers = [n for stage in stages for n, job in enumerate(schedule.jobs) if job.stage == stage]
+    return [Supervisor(schedule, number, 1, minutes).run(attempt) for number in numbers]
+
+
+def test_on_a_cluster_a_step_that_hangs_leaves_time_for_the_others(scheduled, tmp_path):
+    plan, schedule = scheduled(misbehaving(tmp_path, "hang", "nothing"), on_cluster=True)
+    run(schedule, "shards")
+    assert run(schedule, "local", minutes=0.6) == [True]
+    assert run(schedule, "local", "central", "labels", "scores", attempt=4) == [False] * 4
+    hung, fine = outcomes(plan)
+    assert (hung.status, fine.status) == ("failed", "done")
+    assert "ran out of its job's time" in hung.notes[0]
+
+
+def test_a_retry_repeats_only_the_step_that_its_job_died_in_and_does_it_last(scheduled):
+    _, schedule = scheduled(small_experiment(seeds=[0, 1, 2]))
+    for place, event in ((0, journal.DONE), (1, journal.BEGAN)):
+        journal.note(schedule.journal(0), place, event)
+    run(schedule, "shards", attempt=2)
+    assert schedule.journal(0).read_text().split("\n")[2:-1] == [
+        *("2 began", "2 done", "1 began", "1 done")
+    ]
+
+
+def test_methods_run_without_the_true_labels_and_from_shared_shard_files(
+    scheduled, finished, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(shards, "MOST_OWN_FILES", 11)
+    monkeypatch.setattr(shard_files, "_SHARED_DEVICES", 5)
+    experiment = small_experiment()
+    experiment["methods"] |= {"plus": {"method": "fed-sc-plus"}, "pooled": {"method": "tsc"}}
+    plan, schedule = scheduled(experiment, devices_per_job=7)
+    run(schedule, "shards")
+    files = sorted(path.name for path in tmp_path.glob("results/shards/*/devices/*"))
+    assert files == ["0-4.h5", "10-11.h5", "5-9.h5"]
+    [truth] = tmp_path.glob("results/shards/*/*.truth.h5")
+    hidden = truth.rename(tmp_path / "hidden")
+    run(schedule, "local", "central", "labels", "centralized")
+    hidden.rename(truth)
+    run(schedule, "scores")
+    assert [outcome.status for outcome in outcomes(plan)] == ["done"] * 3
+    devices, _ = read_batch(plan.labelling(plan.scoring(plan.rows[0])).outputs()[0], "labels")
+    labels = {name: own["labels"] for name, own in devices.items()}
+    assert_same_labels(labels, finished.labels(finished.rows()[0]))
+
+
+def test_results_of_the_first_release_are_kept(workspace):
+    shutil.unpack_archive(ROOT / "tests/workflow/results-0.1.0.tar.xz", workspace.folder)
+    outputs, rows = workspace.outputs(), workspace.rows()
+    runs = {run.info.run_id: run.data.metrics for run in workspace.runs()}
+    assert "Running 0 of 3 trials" in workspace.run().stdout
+    assert workspace.outputs() == outputs
+    assert all(old.items() <= new.items() for old, new in zip(rows, workspace.rows(), strict=True))
+    assert {run.info.run_id: run.data.metrics for run in workspace.runs()} == runs
+    assert all(workspace.client().list_artifacts(run) for run in runs)
