@@ -22,5 +22,18 @@ def test_ids_cannot_run_as_formulas(tmp_path):
 def test_sites_are_named_by_their_stems():
     paths = ["x/a.csv.gz", "b.v2.H5AD", "runs/pbmc/", "st. mary.xlsx"]
     assert site_names(paths) == ["a", "b.v2", "pbmc", "st. mary"]
-    with pytest.raises(InputError, match=r"x/a\.csv and y/A\.npy would both be"):
-        site_names(["x/a.csv", "y/A.npy"])
+    with pytest.raises(InputError, match=r"x/a\.csv and x/A\.npy would both be"):
+        site_names(["x/a.csv", "x/A.npy"])
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["north/data.csv", "St Mary's/Data.xlsx", "west.csv"], ["north", "St Mary's", "west"]),
+        (["a/outs/matrix", "b/outs/matrix"], ["a", "b"]),
+        (["a/1/x.csv", "a/2/x.csv", "b/1/x.csv"], ["a-1", "a-2", "b-1"]),
+        (["all/x.csv", "all/late/x.csv"], ["all", "late"]),
+    ],
+)
+def test_files_of_one_name_take_their_folders_names(paths, names):
+    assert site_names(paths) == names

@@ -181,7 +181,7 @@ def test_numeric_labels_are_left_out_with_a_warning(read, name):
     content = with_column(name, [0, 1, 2, "NA"] * 3, first=False)
     with pytest.warns(FedSCWarning, match="--label-column"):
         assert len(read(content).features) == 5
-    assert read(content, label_column=name).labels.tolist() == ["0", "1", "2", "NA"] * 3
+    assert read(content, label_column=name).labels.tolist() == ["0", "1", "2", ""] * 3
 
 
 @pytest.mark.parametrize(("values", "first"), [(range(12), True), ([0, 1, 2] * 4, False)])

@@ -9,20 +9,32 @@ import yaml
 
 from fedsc.cli.read_flags import add_read_flags, read_options
 
-_FORMATS = "CSV, TSV, xlsx, Parquet, npy, npz, HDF5, h5ad, a 10x folder or a folder of images"
+_FORMATS = (
+    "CSV, TSV, GCT, xlsx, Parquet, npy, npz, mat, HDF5, h5ad, Zarr, 10x or a folder of images"
+)
+_LABELS = "the labels, as .csv, .tsv, .xlsx or .parquet, or in the obs of an .h5ad file"
 
 
 def add_commands(commands: Any) -> None:
     parser = _command(commands, "cluster", _cluster, "cluster files on this machine, each a site")
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FORMATS)
     _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, and report.html")
+    parser.add_argument(
+        "--shared-features", action="store_true", help="use only the features that all files have"
+    )
     _add_design_flags(parser)
     add_read_flags(parser)
 
     study = _group(commands, "study", "set up a study across separate sites")
     parser = _command(study, "init", _init, "write the study file that all parties share")
     parser.add_argument(
-        "--features-from", required=True, type=Path, metavar="FILE", help="only names are taken"
+        "--features-from",
+        required=True,
+        action="extend",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="only names are taken; of several files, those that they share",
     )
     _add_out(parser, "FILE", "the study file, such as study.yaml")
     _add_design_flags(parser)
@@ -41,11 +53,11 @@ def add_commands(commands: Any) -> None:
     parser = _command(site, "apply", _apply, "label the records from the server's reply")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
     parser.add_argument("reply", type=Path, metavar="REPLY", help="the server's <name>.reply.h5")
-    _add_out(parser, "FILE", "the labels, as CSV")
+    _add_out(parser, "FILE", _LABELS)
     parser = _command(site, "predict", _predict, "label new records from the stored reply")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
     parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
-    _add_out(parser, "FILE", "the labels, as CSV")
+    _add_out(parser, "FILE", _LABELS)
     add_read_flags(parser)
 
     server = _group(commands, "server", "the server's step in a study")
@@ -141,7 +153,8 @@ def _design(arguments: Namespace) -> dict[str, Any]:
 def _cluster(arguments: Namespace) -> None:
     from fedsc.sites.cluster import cluster
 
-    cluster(arguments.files, arguments.out, read_options(arguments), **_design(arguments))
+    options, shared = read_options(arguments), arguments.shared_features
+    cluster(arguments.files, arguments.out, options, shared, **_design(arguments))
 
 
 def _init(arguments: Namespace) -> None:

@@ -1,19 +1,26 @@
-"""The labels file: `id,cluster,confidence`, safe to open in a spreadsheet."""
+"""The labels file, `id,cluster,confidence`, in the format that its name asks for."""
 
 import csv
+import gzip
 import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
-from fedsc.atomic import write_text
+from fedsc.atomic import replacing
+from fedsc.errors import InputError
 
 if TYPE_CHECKING:  # a sweep's table needs no NumPy
     from fedsc.numerics.points import Array
 
+COLUMNS = ["id", "cluster", "confidence"]
+_DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
+_FORMATS = (*_DELIMITERS, ".parquet", ".xlsx", ".h5ad")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+Row = tuple[str, int, float]
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -21,18 +28,82 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
 
 
+def labels_format(path: Path) -> str:
+    suffix = "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+    if suffix not in _FORMATS:
+        raise InputError(
+            f"{path}: labels cannot be written as {suffix}; end --out in one of "
+            + ", ".join(_FORMATS[1:])
+        )
+    return suffix
+
+
+def check_labels_path(path: Path) -> None:
+    """Refuses an unknown format, and a file that is not an earlier labels file."""
+    suffix = labels_format(path)
+    if path.is_file() and path.stat().st_size and not _holds_labels(path, suffix):
+        raise InputError(
+            f"{path}: holds something else, and is not overwritten; change --out, or remove it"
+        )
+
+
+def _holds_labels(path: Path, suffix: str) -> bool:
+    import h5py
+    import pandas as pd
+
+    try:
+        if suffix == ".h5ad":
+            with h5py.File(path, "r", locking=False) as file:
+                return "uns/fedsc" in file
+        if suffix in _DELIMITERS:
+            return list(pd.read_csv(path, sep=_DELIMITERS[suffix], nrows=0))[:3] == COLUMNS
+        return list((pd.read_excel if suffix == ".xlsx" else pd.read_parquet)(path)) == COLUMNS
+    except Exception:  # each library has its own errors for another kind of file
+        return False
+
+
 def write_labels(path: Path, ids: Sequence[str], labels: "Array", confidence: "Array") -> int:
     """Returns how many ids got a leading apostrophe, because they could run as formulas."""
+    suffix = labels_format(path)
+    rows = list(zip(ids, labels.tolist(), (round(c, 3) for c in confidence.tolist()), strict=True))
+    with replacing(path) as file:
+        if suffix in _DELIMITERS:
+            text = _as_text(rows, _DELIMITERS[suffix]).encode()
+            file.write(gzip.compress(text, mtime=0) if suffix.endswith(".gz") else text)
+            return sum(spreadsheet_safe(name) != name for name in ids)
+        {".xlsx": _write_sheet, ".parquet": _write_parquet}[suffix](file, rows)
+    return 0
+
+
+def _as_text(rows: list[Row], delimiter: str) -> str:
     text = io.StringIO()
-    plain = csv.writer(text, lineterminator="\n")
-    # Where a spreadsheet splits at semicolons or tabs, the rest of an id would start a new cell.
-    quoted = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    plain.writerow(("id", "cluster", "confidence"))
-    escaped = 0
-    for name, label, sure in zip(ids, labels.tolist(), confidence.tolist(), strict=True):
-        safe = spreadsheet_safe(name)
-        escaped += safe != name
-        writer = quoted if re.search("[;\t\r]", name) else plain
-        writer.writerow((safe, label, f"{sure:.3f}"))
-    write_text(path, text.getvalue())
-    return escaped
+    plain = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    # Where a spreadsheet splits at another mark, the rest of an id would start a new cell.
+    quoted = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain.writerow(COLUMNS)
+    for name, label, sure in rows:
+        writer = quoted if re.search("[;\t\r]" if delimiter == "," else "[;,\r]", name) else plain
+        writer.writerow((spreadsheet_safe(name), label, f"{sure:.3f}"))
+    return text.getvalue()
+
+
+def _write_parquet(file: IO[bytes], rows: list[Row]) -> None:
+    import pandas as pd
+
+    pd.DataFrame(rows, columns=COLUMNS).to_parquet(file, index=False)
+
+
+def _write_sheet(file: IO[bytes], rows: list[Row]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if odd := next((name for name, *_ in rows if ILLEGAL_CHARACTERS_RE.search(name)), None):
+        raise InputError(f"the id {odd!r} has a character that no sheet can hold; write a .csv")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("labels")
+    sheet.append(COLUMNS)
+    for name, *values in rows:
+        cell = WriteOnlyCell(sheet, name)
+        cell.data_type, cell.number_format = "s", "@"  # text, even if it starts with =
+        sheet.append([cell, *values])
+    book.save(file)

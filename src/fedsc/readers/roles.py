@@ -96,11 +96,15 @@ class Roles:
         found = find_all(self.free, features)
         missing = [name for name, columns in zip(features, found, strict=True) if not columns]
         if missing:
-            hint = "; if the first file has its features in rows, give --features-in-rows"
+            hint = "if the first file has its features in rows, give --features-in-rows"
+            if len(missing) < len(features):
+                hint = (
+                    "to use only what all files share, give --shared-features to `fedsc cluster`, "
+                    "or each file to `study init --features-from`"
+                )
             raise InputError(
                 f"lacks {len(missing):,} of the {counted(len(features), 'feature')}: "
-                f"{listed(missing, 10)}; add or rename them"
-                + (hint if len(missing) == len(features) else "")
+                f"{listed(missing, 10)}; add or rename them; {hint}"
             )
         chosen = [columns[0] for columns in found]
         uses = Counter(chosen)
@@ -109,6 +113,16 @@ class Roles:
         )
         self._skip([column for column in self.free if column not in uses], "ignored extra")
         return np.array(chosen), list(features)
+
+    def offered_features(self) -> list[str]:
+        """All that could be features, with those among the known ones spelled as they are."""
+        if self.features is None or not self._names_are_comparable(self.features):
+            return self.feature_columns()[1]
+        found = zip(self.features, find_all(self.free, self.features), strict=True)
+        known = {column: name for name, columns in found for column in columns}
+        numeric = self.source.numeric
+        usable = [c for c in self.free if c in known or numeric is None or numeric[c]]
+        return [known.get(column, self.free[column]) for column in usable]
 
     def _names_are_comparable(self, features: Sequence[str]) -> bool:
         if self.source.named:

@@ -58,6 +58,7 @@ def read_anndata(file: h5py.File, options: ReadOptions, features: Sequence[str] 
     upright = options.model_copy(update={"features_in_rows": False})
     source = matrix_source(matrix, upright, features, names, ids)
     if not source.notes:
+        source.is_anndata = True
         source.annotations = {str(name): partial(_text, column) for name, column in obs.items()}
     if len(places) > 1:
         source.notes.append(f"layer {layer!r} of {', '.join(places)}")

@@ -9,18 +9,19 @@ from fedsc.readers.table import READERS
 
 
 def site_names(paths: Iterable[Path | str]) -> list[str]:
-    """Each name without its extensions. Names that are equal, case aside, are refused."""
-    seen: dict[str, Path] = {}
-    names = []
-    for path in map(Path, paths):
-        stem = Path(os.path.abspath(path))  # noqa: PTH100  (a link keeps its own name)
+    """Each name without its extensions, or, where names are equal, the folders that differ."""
+    given = list(map(Path, paths))
+    stems = [Path(os.path.abspath(path)) for path in given]  # noqa: PTH100  (links keep their names)
+    for index, stem in enumerate(stems):
         while stem.suffix.lower() in (*READERS, ".gz"):
-            stem = stem.with_suffix("")
-        if stem.name.casefold() in seen:
-            raise InputError(
-                f"{seen[stem.name.casefold()]} and {path} would both be the site {stem.name!r}; "
-                "rename one"
-            )
-        seen[stem.name.casefold()] = path
-        names.append(stem.name)
-    return names
+            stems[index] = stem = stem.with_suffix("")
+    names: dict[str, tuple[Path, str]] = {}
+    for path, stem in zip(given, stems, strict=True):
+        alike = [other.parent for other in stems if other.name.casefold() == stem.name.casefold()]
+        own = [part for part in stem.parent.parts if any(part not in o.parts for o in alike)]
+        name = "-".join(own) or (stem.parent.name if len(set(alike)) > 1 else stem.name)
+        if name.casefold() in names:
+            other = names[name.casefold()][0]
+            raise InputError(f"{other} and {path} would both be the site {name!r}; rename one")
+        names[name.casefold()] = path, name
+    return [name for _, name in names.values()]

@@ -26,6 +26,7 @@ class Source:
     ids: tuple[str, list[str]] | None = None  # the format's own, with what it calls them
     annotations: dict[str, Callable[[], list[str]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    is_anndata: bool = False  # with these records as its observations
 
 
 def matrix_source(

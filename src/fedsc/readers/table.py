@@ -1,6 +1,7 @@
 """From a path to points: choose the reader, give the columns their roles, deal with gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from fedsc.errors import InputError, warn
 from fedsc.numerics.points import Array, Points
-from fedsc.readers.names import counted
+from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.roles import Roles
 from fedsc.readers.source import Source
@@ -22,6 +23,7 @@ READERS = {
     **dict.fromkeys((".npy", ".npz", ".h5", ".hdf5", ".h5ad"), "arrays"),
     ".mtx": "single_cell",
 }
+_UNKNOWN_CLASSES = ("NA", "NaN", "nan")  # as R and NumPy write a gap
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class Table:
     ids: list[str]  # of each record
     features: list[str]
     donors: Array | None  # of the usable records
-    labels: Array | None  # of each record, as text
+    labels: Array | None  # of each record, as text; empty where the class is not known
     summary: str
+    anndata_path: Path | None = None  # of the AnnData whose observations these records are
 
     def spread(self, values: Array, missing: float) -> Array:
         """One value for each point -> one for each record."""
@@ -44,22 +47,59 @@ class Table:
 def read_table(path: Path, options: ReadOptions, features: Sequence[str] | None = None) -> Table:
     """A user's file or folder. With `features`, the points have just those, in that order."""
     path = Path(path)
-    try:
+    with _naming(path):
         source = _read_source(path, options, features)
         if not source.records:
             raise InputError("has no records; check that it is the right file")
         return _assemble(path, source, options, features)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def read_feature_names(path: Path, options: ReadOptions) -> tuple[list[str], str]:
     """The features and a summary line. A header alone, or a list of names, will also do."""
-    try:
+    with _naming(path):
         table = _assemble(path, _read_source(path, options, None), options, None)
+    return table.features, table.summary
+
+
+def shared_features(paths: Sequence[Path], options: ReadOptions) -> tuple[list[str], str]:
+    """The features that all the files have, in the first's order, and lines on what was dropped."""
+    if len(paths) == 1:
+        features, summary = read_feature_names(paths[0], options)
+        return features, f"Read {summary}"
+    offered: dict[Path, list[str]] = {}
+    shared: list[str] = []
+    for path in paths:
+        known = offered.get(paths[0])
+        with _naming(path):
+            roles = Roles(_read_source(path, options, known), options, known)
+            roles.column(options.donor_column, "--donor-column", required=False)
+            roles.column(options.label_column, "--label-column", required=False)
+            roles.ids()
+            offered[path] = roles.offered_features()
+            own = set(offered[path])
+            shared = [name for name in shared or offered[path] if name in own]
+            if not shared:
+                raise InputError(
+                    f"has none of the features of the files before it, such as "
+                    f"{listed(known or [], 3)}; check --features-in-rows and --feature-column"
+                )
+        for warning in roles.warnings:
+            warn(f"{path}: {warning}")
+    lines, kept = [f"The {len(paths)} files share {counted(len(shared), 'feature')}"], set(shared)
+    for path, names in offered.items():
+        if dropped := [name for name in names if name not in kept]:
+            lines.append(
+                f"{path}: dropped {len(dropped):,} of {len(names):,}: {listed(dropped, 10)}"
+            )
+    return shared, "\n".join(lines)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return table.features, table.summary
 
 
 def _read_source(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
@@ -98,14 +138,14 @@ def _assemble(
     roles = Roles(source, options, features)
     donors = roles.column(options.donor_column, "--donor-column")
     labels = roles.column(options.label_column, "--label-column")
-    origin, ids = roles.ids()
+    whence, ids = roles.ids()
     columns, names = roles.feature_columns()
     points, usable, gaps = _without_gaps(source, columns, options.missing)
 
     facts = [
         counted(source.records, "record"),
         counted(len(names), "feature"),
-        f"ids from {origin}",
+        f"ids from {whence}",
     ]
     donor_codes = None
     if donors is not None:
@@ -113,13 +153,16 @@ def _assemble(
         facts.append(counted(len(set(donor_codes.tolist())), "donor"))
     if len(set(ids)) < len(ids) or "" in ids:
         roles.warnings.append(
-            f"some ids from {origin} are repeated or empty; the labels keep the records' order"
+            f"some ids from {whence} are repeated or empty; the labels keep the records' order"
         )
     for warning in roles.warnings:
         warn(f"{path}: {warning}")
     summary = "; ".join([f"{path}: {', '.join(facts)}", *source.notes, *roles.notes, *gaps])
     classes = None if labels is None else np.array(labels, str)
-    return Table(points, usable, ids, names, donor_codes, classes, summary)
+    if classes is not None:
+        classes[np.isin(classes, _UNKNOWN_CLASSES)] = ""
+    origin = path.absolute() if source.is_anndata else None
+    return Table(points, usable, ids, names, donor_codes, classes, summary, origin)
 
 
 def _donor_codes(donors: list[str], ids: list[str], usable: Array) -> Array:

@@ -11,6 +11,7 @@ from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table, site_names
 from fedsc.readers.options import ReadOptions
+from fedsc.readers.table import shared_features
 from fedsc.sites.findings import REPORT, report, server_stability, stability
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels
@@ -20,14 +21,20 @@ from fedsc.sites.study import Study
 _MOST_SECONDS_TO_REPEAT = 2
 
 
-def cluster(paths: Sequence[Path], out: Path, options: ReadOptions, **design: Any) -> None:
-    """`design` is what `Study.new` takes, but for the features: those of the first file."""
+def cluster(
+    paths: Sequence[Path], out: Path, options: ReadOptions, shared: bool = False, **design: Any
+) -> None:
+    """`design` is what `Study.new` takes, but for the features: the first file's or the shared."""
     names = site_names(paths)
     targets = [out / f"{name}.labels.csv" for name in names]
     check_outputs(targets, paths, LABELS_START)
     check_outputs([out / REPORT], paths)
     how = Study.new(["any"], **design).preprocess  # bad settings should not wait for the reading
-    first = read_records(paths[0], options, None, how)
+    features = None
+    if shared and len(paths) > 1:
+        features, summary = shared_features(paths, options)
+        print(summary)
+    first = read_records(paths[0], options, features, how)
     study = Study.new(first.features, **design)
     others = [read_records(path, options, study.features, how) for path in paths[1:]]
     tables = dict(zip(names, [first, *others], strict=True))

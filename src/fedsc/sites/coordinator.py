@@ -1,19 +1,20 @@
 """What the coordinator does: write the study file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.table import read_feature_names
+from fedsc.readers.table import shared_features
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.study import HEADING, Study
 
 
-def init(path: Path, out: Path, options: ReadOptions, **design: Any) -> None:
-    """`design` is what `Study.new` takes, but for the features: those of the file."""
-    check_outputs([out], [path], HEADING.rstrip())
-    features, summary = read_feature_names(path, options)
-    print(f"Read {summary}")
+def init(paths: Sequence[Path], out: Path, options: ReadOptions, **design: Any) -> None:
+    """`design` is what `Study.new` takes, but for the features: those that the files share."""
+    check_outputs([out], paths, HEADING.rstrip())
+    features, summary = shared_features(paths, options)
+    print(summary)
     study = Study.new(features, **design)
     study.write(out)
     print(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 
-_SITE_NAME = re.compile(r"\w([\w .()+&-]{0,58}[\w)])?")
+_SITE_NAME = re.compile(r"\w([\w .,'’()+&-]{0,58}[\w)'’])?")
 
 
 def check_site_name(name: object) -> str:
@@ -14,7 +14,7 @@ def check_site_name(name: object) -> str:
     if not isinstance(name, str) or not _SITE_NAME.fullmatch(name):
         raise InputError(
             f"{name!r:.80} cannot be a site's name; use up to 60 letters and digits, with spaces, "
-            "dots, dashes or underscores between them"
+            "dots, dashes, apostrophes or underscores between them"
         )
     return name
 

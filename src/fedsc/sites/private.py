@@ -63,6 +63,7 @@ class SiteFolder:
             upload=prepared.upload,
             min_cluster_size=prepared.floor,
             layer=prepared.layer or "",
+            anndata_path=str(table.anndata_path or ""),
         ) as file:
             for name, array in arrays.items():
                 store_array(file, name, array)
@@ -87,6 +88,7 @@ class SiteFolder:
             labels=arrays.get("classes"),
             summary=f"{self.state}: {len(arrays['ids']):,} records, {len(study.features):,} "
             f"features, prepared as the site {kept['site']!r}",
+            anndata_path=Path(kept["anndata_path"]) if kept.get("anndata_path") else None,
         )
         own = {n.removeprefix(_METHOD): a for n, a in arrays.items() if n.startswith(_METHOD)}
         floor, layer = kept["min_cluster_size"], kept["layer"] or None

@@ -11,6 +11,7 @@ from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy, normalized_mutual_information
 from fedsc.numerics.points import UNASSIGNED, Array
 from fedsc.readers import Table, read_table, write_labels
+from fedsc.readers.labels_file import labels_format
 from fedsc.readers.names import counted
 from fedsc.readers.options import ReadOptions
 
@@ -31,14 +32,20 @@ def read_records(
 def save_labels(path: Path, table: Table, labels: Array, confidence: Array) -> Array:
     """Takes a label for each usable record, and returns one for each record."""
     labels, confidence = table.spread(labels, UNASSIGNED), table.spread(confidence, 0)
-    escaped = write_labels(path, table.ids, labels, confidence)
+    escaped, notes = 0, []
+    if labels_format(path) == ".h5ad":
+        from fedsc.readers.labelled_anndata import write_anndata
+
+        notes = write_anndata(path, table, labels, confidence)
+    else:
+        escaped = write_labels(path, table.ids, labels, confidence)
     clusters = len(np.unique(labels[labels >= 0]))
     line = f"Wrote {path}: {counted(len(labels), 'record')} in {counted(clusters, 'cluster')}"
     if unassigned := np.count_nonzero(labels < 0):
         line += f", {unassigned:,} unassigned (-1)"
     if escaped:
         line += f"; put ' before {escaped:,} id(s) that a spreadsheet could run as formulas"
-    print(line)
+    print("; ".join([line, *notes]))
     return labels
 
 

@@ -13,12 +13,13 @@ from fedsc.federation.round import Round
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table
+from fedsc.readers.labels_file import check_labels_path
 from fedsc.readers.options import ReadOptions
 from fedsc.sites.disclosure import NEAR_COPY, account, audit
 from fedsc.sites.messages import check_upload, read_reply, write_upload
 from fedsc.sites.outputs import check_outputs, check_site_name
 from fedsc.sites.private import Prepared, SiteFolder
-from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels
+from fedsc.sites.records import print_scores, read_records, save_labels
 from fedsc.sites.study import DEFAULT_FLOOR, Study, check_floor
 from fedsc.storage.describe import file_digest
 
@@ -81,7 +82,8 @@ def prepare(
 def apply(root: Path, reply: Path, out: Path) -> None:
     folder = SiteFolder(root)
     prepared = folder.load()
-    check_outputs([out], [reply], LABELS_START)
+    check_outputs([out], filter(None, [reply, prepared.table.anndata_path]))
+    check_labels_path(out)
     print(f"Read {prepared.table.summary}")
     labels, confidence = _label(Round.relabel, prepared, prepared.table, reply)
     write_bytes(folder.reply, reply.read_bytes())
@@ -96,7 +98,8 @@ def predict(root: Path, path: Path, out: Path, options: ReadOptions) -> None:
         raise InputError(f"{study.method} cannot label new records; fed-sc-plus can")
     if not folder.reply.exists():
         raise InputError(f"{root}: has no reply yet; run `fedsc site apply` first")
-    check_outputs([out], [path], LABELS_START)
+    check_outputs([out], [path])
+    check_labels_path(out)
     options = options.model_copy(update={"layer": options.layer or prepared.layer})
     table = read_records(path, options, study.features, study.preprocess)
     labels, confidence = _label(Round.predict, prepared, table, folder.reply)
