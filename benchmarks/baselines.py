@@ -13,35 +13,27 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from dealt import TABLE_III, deal
 
-from fedsc.datasets.partitions import Partition, draw_records
-from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.evaluation.scores import accuracy
 from fedsc.methods import load_method
-from fedsc.numerics.images import as_pixels, jitter
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.numerics.warm_up import warm_up
 
 
-def make_points(count: int, images: Path | None, rng: np.random.Generator) -> tuple[Array, Array]:
+def make_points(count: int, images: Path | None) -> tuple[Array, Array]:
     if images is None:
-        labels = np.arange(count) % 20
-        return draw_points(random_bases(20, 5, 20, rng), labels, 0, rng), labels
-    data = np.load(images)
-    partition = Partition(
-        devices=math.ceil(count / 100), classes_per_device=(2, 4), points_per_class=50, reuse=True
-    )
-    draws = draw_records(partition, data["labels"], None, 0)
-    records = np.concatenate([draw.records for draw in draws])[:count]
-    pixels = as_pixels(data["images"][records])
-    jitter(pixels, 0.5, rng)
-    return pixels.reshape(len(pixels), -1), data["labels"][records]
+        partition = {"devices": 1, "classes_per_device": 20, "points_per_class": count // 20}
+    else:
+        partition = TABLE_III | {"devices": math.ceil(count / 100)}
+    devices, hidden = deal(images or {"source": "synthetic"}, partition, 0)
+    return np.concatenate(devices)[:count], hidden["labels"][:count]
 
 
 def measure(name: str, count: int, images: Path | None) -> str:
     rng = np.random.default_rng(0)
-    points, labels = make_points(count, images, rng)
+    points, labels = make_points(count, images)
     method = load_method(name)
     settings = method.settings(n_clusters=len(np.unique(labels)))
     with use_threads(1):

@@ -15,8 +15,8 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from coil import TABLE_III, deal
 from common import table_rows, timed_run, write_config
+from dealt import TABLE_III, deal
 
 from fedsc import FedSC, FedSCPlus
 from fedsc.evaluation.scores import accuracy
@@ -56,7 +56,8 @@ def through_workflow(data: Path, seed: int) -> dict[str, float]:
 
 
 def measure(data: Path, seed: int, parts: list[str]) -> dict[str, float]:
-    devices, truth, _ = deal(data, seed)
+    devices, hidden = deal(data, TABLE_III, seed)
+    truth = hidden["labels"]
     model, plus = FedSC(100, random_state=seed, **SETTINGS), FedSCPlus(100, random_state=seed)
     model.fit(devices[:50])  # loads the kernels
     # Fed-SC is timed before, between and after the others, since a machine's speed drifts.

@@ -7,11 +7,12 @@ the same points is the control. Shares are in percent.
 """
 
 import argparse
+import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
-from coil import deal
+from dealt import TABLE_III, deal
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans
@@ -58,18 +59,27 @@ def findings(
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+def compare(data: Path) -> None:
     for name, changes in DEALS.items():
-        devices, truth, sources = deal(data, 0, OBJECTS, devices=DEVICES, **changes)
+        devices, hidden = deal(data, TABLE_III | {"devices": DEVICES} | changes, 0)
         unit = unit_rows(np.vstack(devices))
         print(f"{name}: {len(unit)} points")
         solutions = {f"OMP, {k} pick(s)": matching_pursuit(unit, k, 1e-3) for k in (1, 2, 10)}
         for method, picks in (solutions | {"SSC": self_expression(unit)}).items():
-            found = findings(picks, unit, truth, sources)
+            found = findings(picks, unit, hidden["labels"], hidden["records"])
             print(f"  {method:16}", *(f"{key} {value:<5.0f}" for key, value in found.items()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    with np.load(parser.parse_args().data) as file, tempfile.TemporaryDirectory() as folder:
+        kept, few = (
+            np.unique(file["labels"], return_inverse=True)[1] < OBJECTS,
+            Path(folder, "a.npz"),
+        )
+        np.savez(few, images=file["images"][kept], labels=file["labels"][kept])
+        compare(few)
 
 
 if __name__ == "__main__":

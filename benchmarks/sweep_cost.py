@@ -11,12 +11,10 @@ from pathlib import Path
 
 import numpy as np
 from common import table_rows, timed_run, write_config
+from dealt import deal
 
 from fedsc import FedSC, FedSCPlus, KFed
-from fedsc.datasets.partitions import Partition, draw_generated
-from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.evaluation.scores import accuracy
-from fedsc.federation.seeds import stream
 from fedsc.numerics.warm_up import warm_up
 
 SEEDS = list(range(40))
@@ -27,15 +25,10 @@ MODELS = {"fed-sc": FedSC(20), "fed-sc-plus": FedSCPlus(20), "k-fed": KFed(20, l
 def loop() -> dict[tuple[str, int], float]:
     scores = {}
     for seed in SEEDS:
-        bases = random_bases(20, 5, 20, stream(seed, "bases"))
-        truth = [draw.labels for draw in draw_generated(Partition(**PARTITION), 20, seed)]
-        devices = [
-            draw_points(bases, labels, 0, stream(seed, "points", str(device)))
-            for device, labels in enumerate(truth)
-        ]
+        devices, hidden = deal({"source": "synthetic"}, PARTITION, seed)
         for name, model in MODELS.items():
             found = model.set_params(random_state=seed).fit_predict(devices)
-            scores[name, seed] = accuracy(np.concatenate(truth), np.concatenate(found))
+            scores[name, seed] = accuracy(hidden["labels"], np.concatenate(found))
     return scores
 
 

@@ -142,7 +142,8 @@ def test_the_wheel_runs_in_an_empty_folder_from_a_read_only_install(tmp_path):
     if sys.platform == "linux":
         assert list((tmp_path / "cache").rglob("homotopy*.nbc"))
     run_fedsc("init", "new", cwd=folder, env=environment)
-    assert {"config", "profiles", "Snakefile", "my_method.py"} <= set(os.listdir(folder / "new"))
+    written = {path.name for path in (folder / "new").iterdir()}
+    assert {"config", "profiles", "Snakefile", "my_method.py"} <= written
     assert run_fedsc("init", "new", cwd=folder, env=environment, check=False).returncode == 1
 
 
