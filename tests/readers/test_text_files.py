@@ -163,6 +163,12 @@ def test_gaps_are_filled_or_left_out_on_request(read):
     assert (table.points.tolist(), table.donors.tolist()) == (VALUES[::2], IDS[::2])
 
 
+def test_gaps_can_be_kept_from_the_other_records_mean(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN.replace("1500", "NA"))
+    table = read_table(tmp_path / "a.csv", ReadOptions(missing="mean"), keep_gaps=True)
+    np.testing.assert_array_equal(table.points[:, 1], [20, np.nan, 0])
+
+
 def with_column(name, values, first):
     rows = np.random.default_rng(0).random((len(values), 5)).round(4).tolist()
     rows = [list("vwxqz"), *rows]

@@ -44,8 +44,15 @@ class Table:
         return spread
 
 
-def read_table(path: Path, options: ReadOptions, features: Sequence[str] | None = None) -> Table:
-    """A user's file or folder. With `features`, the points have just those, in that order."""
+def read_table(
+    path: Path, options: ReadOptions, features: Sequence[str] | None = None, keep_gaps: bool = False
+) -> Table:
+    """A user's file or folder. With `features`, the points have just those, in that order.
+
+    With `keep_gaps`, the cells that `missing: mean` would fill from other records are NaN.
+    """
+    if keep_gaps and options.missing == "mean":
+        options = options.model_copy(update={"missing": "gap"})
     path = Path(path)
     with _naming(path):
         source = _read_source(path, options, features)
@@ -207,6 +214,9 @@ def _without_gaps(source: Source, columns: Array, missing: str) -> tuple[Points,
         if not usable.any():
             raise InputError("every record has an empty or non-numeric cell; try --missing mean")
         return points[usable], usable, [f"left {affected} with gaps unassigned"]
+    if missing == "gap":
+        values[gaps] = np.nan
+        return points, usable, [f"{counted(len(gaps), 'empty cell')} in {affected}"]
     values[gaps] = 0
     if missing == "mean":
         present = source.records - np.bincount(places, minlength=len(columns))
