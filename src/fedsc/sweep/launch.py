@@ -69,29 +69,34 @@ class Snakemake:
         from snakemake.logging import logger
 
         get_argument_parser().parse_args(self.words)  # a slip is for the terminal
-        complaints = _Complaints(logging.ERROR)
-        logger.addHandler(complaints)
+        complaints = _Complaints()
+        logger.addFilter(complaints)  # Snakemake would remove a handler when it starts
         with _output_to(LOG) as terminal, Progress(run).shown(terminal):
             return self.call(run), list(complaints.texts)
 
 
-class _Complaints(logging.Handler):
+class _Complaints(logging.Filter):
     """Snakemake's errors, each once. That of a job is the executor's own words, if it has any."""
 
-    def __init__(self, level: int) -> None:
-        super().__init__(level)
+    def __init__(self) -> None:
+        super().__init__()
         self.texts: dict[str, None] = {}
 
-    def emit(self, record: logging.LogRecord) -> None:
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.ERROR:
+            return True
         if not hasattr(record, "rule_name"):
             text = record.getMessage()
         elif record.rule_name == "publish":
-            text = Path(BOOKKEEPING, "publish.log").read_text()[-2000:]
+            log = BOOKKEEPING / "publish.log"
+            text = log.read_text()[-2000:] if log.exists() else "publishing could not start"
         else:
             words = getattr(record, "rule_msg", None) or "a job failed"
             text = re.split(r"\n\s+sbatch call:|For further error details", words)[0]
+        text = text.removeprefix("WorkflowError:\n")
         if not text.startswith(("Exiting because", "At least one job", "Traceback")):
             self.texts[text.strip()] = None
+        return True
 
 
 @contextmanager

@@ -41,7 +41,8 @@ class Progress:
         parts.append(_duration(elapsed))
         if 0.1 < share < 0.999:
             parts.append(f"about {_duration(max(elapsed * (1 - share) / share, 1))} left")
-        doing = ", ".join(sorted(under_way)) or ("publishing" if share >= 0.999 else "")
+        idle = "publishing" if share >= 0.999 else "queued" * schedule.capacity.on_cluster
+        doing = ", ".join(sorted(under_way)) or idle
         return ", ".join(parts) + f" ({doing})" * bool(doing)
 
     @contextmanager
