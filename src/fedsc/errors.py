@@ -1,6 +1,7 @@
 """The one error and the one warning that users are meant to see."""
 
 import json
+import logging
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ def warn_count(count: SupportsInt, what: str) -> None:
     """Warn "<count> <what>" unless the count is zero. `Notes` adds such counts up."""
     if int(count):
         warn(what, int(count))
+
+
+def progress(step: str) -> None:
+    """Say what a long computation turns to next. Only the commands show it."""
+    logging.getLogger("fedsc.progress").info(step)
 
 
 def _sentence(what: str, count: int) -> str:

@@ -11,8 +11,13 @@ class FedSCPlus(FederatedEstimator):
     Parameters
     ----------
     n_clusters : number of global clusters, L, or "auto".
+    kind : "signal" (images, spectra), "counts" (raw), "table" (mixed units) or "embedding".
+    batch : "auto", "on" or "off": whether the server corrects a shift of each device's points.
     min_cluster_size : no piece that a device describes has fewer distinct points, or donors.
     reply : "prototypes", or "labels" if devices must not see pooled descriptions of the clusters.
+    epsilon, delta : simulate (ε, δ)-private uploads. The noise follows from `random_state`, so it
+        protects nothing; real sites use `fedsc site prepare`.
+    bounds : for a private table, a public (low, high) for each feature.
     channel_noise, quantize_bits : simulate a noisy or narrow uplink.
     n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
@@ -31,16 +36,26 @@ class FedSCPlus(FederatedEstimator):
         self,
         n_clusters: int | str = 8,
         *,
+        kind: str = "signal",
+        batch: str = "auto",
         min_cluster_size: int = 10,
         reply: str = "prototypes",
+        epsilon: float | None = None,
+        delta: float = 1e-6,
+        bounds: Any = None,
         channel_noise: float = 0.0,
         quantize_bits: int | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.kind = kind
+        self.batch = batch
         self.min_cluster_size = min_cluster_size
         self.reply = reply
+        self.epsilon = epsilon
+        self.delta = delta
+        self.bounds = bounds
         self.channel_noise = channel_noise
         self.quantize_bits = quantize_bits
         self.n_jobs = n_jobs

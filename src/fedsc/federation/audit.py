@@ -8,16 +8,22 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.federation.messages import Upload
 from fedsc.numerics.points import Array, Points, first_copies, unit_rows
+from fedsc.numerics.standardising import distinct_rows
 
 LOWEST_FLOOR = 3  # a smaller group could disclose single records, and is for simulations only
 
 
 def audited_sizes(
-    upload: Upload, points: Points, donors: Array | None, pieces: Array, floor: int
+    upload: Upload, points: Points, donors: Array | None, pieces: Array, settings: object
 ) -> Array:
     """The distinct records, or donors, behind each piece. Raises if any is below `floor`."""
     size = points.shape[0]
-    counted = (first_copies(unit_rows(points)) == np.arange(size)) & (pieces >= 0)
+    floor = getattr(settings, "min_cluster_size", LOWEST_FLOOR)
+    if getattr(settings, "kind", None) in ("table", "embedding"):  # where x and 2x are not copies
+        distinct = np.isin(np.arange(size), distinct_rows(points).firsts)
+    else:
+        distinct = first_copies(unit_rows(points)) == np.arange(size)
+    counted = distinct & (pieces >= 0)
     behind = np.arange(size) if donors is None else np.unique(donors, return_inverse=True)[1]
     members = np.unique(pieces[counted].astype(np.int64) * size + behind[counted]) // max(size, 1)
     described = np.bincount(

@@ -15,6 +15,7 @@ from fedsc.federation.audit import LOWEST_FLOOR, audited_sizes
 from fedsc.federation.channel import transmit
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
+from fedsc.federation.privacy import SecretRandomness
 from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array, as_points
 from fedsc.numerics.threads import map_tasks, worker_count
@@ -89,21 +90,24 @@ class Round:
                 self._note_width(name, shape)
         return results
 
-    def summarize(self, name: str, points: Any, groups: Any = None) -> tuple[LocalState, Upload]:
+    def summarize(
+        self, name: str, points: Any, groups: Any = None, secret: bool = False
+    ) -> tuple[LocalState, Upload]:
+        """With `secret`, nothing random follows from the seed, as privacy needs at a real site."""
         with self._on_device(name):
             points = as_points(points)
             donors = None if groups is None else _donor_codes(groups, points.shape[0])
         self._note_width(name, points.shape)
         with self._on_device(name):
-            rng = stream(self.seed, "summarize", name)
+            rng = SecretRandomness() if secret else stream(self.seed, "summarize", name)
             return self.method.summarize(points, donors, self.settings, rng)
 
     def audit(self, name: str, points: Any, groups: Any, state: LocalState, upload: Upload) -> None:
         """Check an upload as a site would, if the settings promise a floor that sites allow."""
         floor = getattr(self.settings, "min_cluster_size", 1)
-        if floor >= LOWEST_FLOOR:
+        if floor >= LOWEST_FLOOR and getattr(self.settings, "epsilon", None) is None:
             with self._on_device(name):
-                audited_sizes(upload, as_points(points), groups, state["pieces"], floor)
+                audited_sizes(upload, as_points(points), groups, state["pieces"], self.settings)
 
     def combine(self, uploads: Mapping[str, Upload]) -> tuple[dict[str, Reply], ServerState]:
         names = sorted(uploads)

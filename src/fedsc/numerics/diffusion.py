@@ -17,10 +17,14 @@ _TOLERANCE = 1e-2
 
 
 def diffusion_clustering(
-    graph: Graph, n_clusters: int, points: Array, rng: np.random.Generator
+    graph: Graph,
+    n_clusters: int,
+    points: Array,
+    rng: np.random.Generator,
+    components: list[Component] | None = None,
 ) -> Array:
     """Labels from 0 for the nodes. As in `spectral_clustering`, `points` settle what it cannot."""
-    components = spectrum(graph, 2 * n_clusters, _TOLERANCE)
+    components = components or eigenpairs_for(graph, n_clusters)
     connected = sum(len(component.nodes) for component in components)
     if not len(components) < n_clusters < connected:
         return spectral_clustering(graph, n_clusters, points, rng, components)
@@ -34,10 +38,9 @@ def diffusion_clustering(
     return labels
 
 
-def fine_parts(graph: Graph, n_clusters: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The nodes that have edges, each in one of about twice `n_clusters` parts."""
-    nodes, rows = _embed(spectrum(graph, n_clusters + 1, _TOLERANCE), n_clusters)
-    return nodes, _split(rows, 2 * n_clusters, rng)
+def eigenpairs_for(graph: Graph, n_clusters: int) -> list[Component]:
+    """Enough for `diffusion_clustering` with up to this many clusters."""
+    return spectrum(graph, 2 * n_clusters, _TOLERANCE)
 
 
 def members(labels: Array) -> sparse.csr_array:

@@ -43,6 +43,17 @@ def tsc_graph(points: Points, neighbours: int) -> Graph:
     return coefficient_graph(directed, normalize=False)
 
 
+def neighbour_graph(columns: Array, cosines: Array) -> Graph:
+    """Weights fall with the distance beyond the nearest, so dense and sparse regions are alike."""
+    distances = np.sqrt(np.maximum(1 - cosines.astype(np.float64), 0))
+    excess = distances - distances.min(axis=1, keepdims=True)
+    weights = np.exp(-excess / np.maximum(excess.mean(axis=1, keepdims=True), 1e-12))
+    weights[cosines <= -1] = 0  # stand-ins for neighbours that do not exist
+    starts = np.arange(len(columns) + 1) * columns.shape[1]
+    shape = (len(columns), len(columns))
+    return coefficient_graph(sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape))
+
+
 def coefficient_graph(coefficients: sparse.csr_array, normalize: bool = True) -> Graph:
     """|C| + |C|ᵀ, with each row of C first scaled to unit length if `normalize`."""
     parts = _symmetrize(*csr_parts(coefficients), normalize)

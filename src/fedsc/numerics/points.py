@@ -136,6 +136,17 @@ class Directions:
     points: Points  # (distinct, features), unit length, in order of first appearance
     index: Array  # for each original point its row above, or UNASSIGNED for a zero row
 
+    @property
+    def firsts(self) -> Array:
+        """The original point of each row."""
+        present, first = np.unique(self.index, return_index=True)
+        return first[present >= 0]
+
+    def of(self, points: Points) -> "Directions":
+        """The same selection from other rows, one for each original point."""
+        whole = len(self.index) == self.points.shape[0]
+        return Directions(points if whole else points[self.firsts], self.index)
+
     def spread(self, values: Array, missing: float = UNASSIGNED) -> Array:
         """One value for each direction -> one for each original point."""
         if len(self.index) == len(values):  # no copies and no zero rows

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from fedsc.numerics.points import Array, Points, dense, squared_lengths, unit_rows
+from fedsc.numerics.standardising import Standardised
 
 EXACT_POINTS = 1000  # most points whose Gram matrix is decomposed
 ROOT_RANK = 128  # axes kept beyond that
+_SPARE_AXES = 10
 _FEW_FEATURES = 8
 _WHITENED_SHARE = 0.95
 
@@ -40,6 +42,9 @@ class Levelled:
         scales = 1 / np.sqrt(np.maximum(squared_lengths(shifted), 1e-30))
         return cls(shifted, np.zeros(size, unit.dtype), scales)
 
+    def rows(self) -> Array:
+        return (dense(self.points) - self.means[:, None]) * self.scales[:, None]
+
     def times(self, matrix: Array) -> Array:
         """The points' products with the columns of `matrix`: (points, k)."""
         products = self.points @ matrix - np.outer(self.means, matrix.sum(axis=0))
@@ -61,21 +66,39 @@ def root_coordinates(levelled: Levelled) -> Array:
         gram = levelled.points @ levelled.points.T * np.outer(levelled.scales, levelled.scales)
         squares, vectors = _eigenpairs(gram)
         return unit_rows(vectors * squares**0.25, vectors.dtype.type)
-    probes = np.random.default_rng(0).standard_normal((width, min(width, ROOT_RANK)))
-    for _ in range(3):
-        images = levelled.times(probes.astype(levelled.scales.dtype))
-        probes = np.linalg.qr(levelled.combined(images.T).T)[0]
-    projected = levelled.times(probes).astype(np.float64)
+    projected = _on_leading_span(levelled, ROOT_RANK, 3).astype(np.float64)
     squares, rotation = _eigenpairs(projected.T @ projected)
     return unit_rows(projected @ (rotation * squares**-0.25))
 
 
-def leading_span(points: Array, rank: int) -> Array:
-    """At most `rank` orthonormal columns that span the points, or random mixtures of them."""
-    if len(points) > rank:
-        mixes = np.random.default_rng(0).standard_normal((rank, len(points)), np.float32)
-        points = mixes @ points
-    return linalg.qr(points.T, mode="economic", check_finite=False)[0]
+def leading_coordinates(rows: Standardised, count: int) -> Array:
+    """The rows on their first `count` principal axes."""
+    projected = _on_leading_span(rows, count + _SPARE_AXES, 4)
+    return projected @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :count]
+
+
+def _on_leading_span(rows: Levelled | Standardised, rank: int, steps: int) -> Array:
+    """Subspace iteration. scikit-learn's needs the rows as a matrix, and a second to import."""
+    width = rows.points.shape[1]
+    probes = np.random.default_rng(0).standard_normal((width, min(width, rank)))
+    for _ in range(steps):
+        images = rows.times(probes.astype(rows.points.dtype))
+        probes = np.linalg.qr(rows.combined(images.T).T)[0]
+    return rows.times(probes)
+
+
+def leading_axes(points: Array, count: int) -> Array:
+    """Orthonormal columns that span about the first `count` principal axes of dense points."""
+    size, width = points.shape
+    if width <= min(count, size):
+        return np.eye(width, dtype=points.dtype)
+    mixes = points
+    if size > 2 * count:
+        mixes = np.random.default_rng(0).standard_normal((2 * count, size), np.float32) @ points
+        mixes = (points @ linalg.qr(mixes.T, mode="economic", check_finite=False)[0]).T @ points
+    span = linalg.qr(mixes.T, mode="economic", check_finite=False)[0]
+    projected = points @ span
+    return span @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :count]
 
 
 def whitening(scatter: Array) -> Array:

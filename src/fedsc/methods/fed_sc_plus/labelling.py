@@ -1,10 +1,11 @@
 """On the device: label points from the reply.
 
 labels      int32 (P,)             the cluster of each of the device's pieces
-prototypes  float32 (K, features)  a linear scorer for each cluster, or the axes of their bases
-offsets     float32 (K,)           with scorers: their constant terms
-recentred   uint8 (1,)             with scorers: 1 if the device is to centre on its own mean
+prototypes  float (K, features)    a linear scorer for each cluster, or the axes of their bases
+offsets     float (K,)             with scorers: their constant terms, less the device's shift
 owners      int32 (K,)             with bases: the cluster of each axis
+trusted     uint8 (1,)             sent, as 0, only if the clusters are no stronger than chance
+recentred   uint8 (1,)             from release 0.1: 1 if the device is to centre on its own mean
 """
 
 import numpy as np
@@ -14,14 +15,17 @@ from scipy.special import softmax
 from fedsc.errors import InputError, warn_count
 from fedsc.federation.messages import LocalState, Reply
 from fedsc.federation.pieces import warn_unlabelled
-from fedsc.methods.fed_sc_plus.uploads import first_rows
+from fedsc.methods.fed_sc_plus.kinds import KINDS, Kind, feature_scales, normalised
+from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_lengths, unit_rows
+from fedsc.numerics.standardising import reciprocal
 from fedsc.numerics.whitening import Levelled
 
 _PIECE_WEIGHT = 0.15  # of a piece's label, against a point's own scores
 _NEIGHBOUR_WEIGHT = 0.7
 _SMOOTHING_STEPS = 8
 _SHARE_STEPS = 2
+_UNTRUSTED = 0.25  # of the confidence, in clusters that are no stronger than chance
 _OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabilities
 
 
@@ -35,7 +39,7 @@ def relabel(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         return np.full(len(nodes), UNASSIGNED), np.zeros(len(nodes), np.float32)
     if "prototypes" in reply:
         distinct = points if len(first) == len(nodes) else points[first]
-        likelihoods = _likelihoods(unit_rows(distinct, np.float32), state, reply)
+        likelihoods = _likelihoods(distinct, state, reply)
         beliefs = _with_device_shares(
             likelihoods, _piece_shares(state, reply, likelihoods.shape[1])
         )
@@ -45,7 +49,7 @@ def relabel(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         beliefs *= 1 - _PIECE_WEIGHT
         beliefs[np.arange(len(first)), reply["labels"][state["pieces"][first]]] += _PIECE_WEIGHT
         beliefs = _smoothed(beliefs, state)
-    labels, confidence = _decide(beliefs)
+    labels, confidence = _decide(beliefs, reply)
     return look_up(labels, nodes), look_up(confidence, nodes, 0)
 
 
@@ -55,15 +59,14 @@ def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
     if not size or not _can_label(reply):
         warn_unlabelled(size)
         return np.full(size, UNASSIGNED), np.zeros(size, np.float32)
-    unit = unit_rows(points, np.float32)
     if "prototypes" in reply:
-        beliefs = _likelihoods(unit, state, reply)
+        beliefs = _likelihoods(points, state, reply)
         beliefs *= _piece_shares(state, reply, beliefs.shape[1])
     else:
         in_cluster = reply["labels"][:, None] == np.arange(reply["labels"].max() + 1)
-        beliefs = _likelihoods(unit, state, _own_prototypes(state)) @ in_cluster
-    labels, confidence = _decide(beliefs)
-    zero = squared_lengths(unit) == 0
+        beliefs = _likelihoods(points, state, _own_prototypes(state)) @ in_cluster
+    labels, confidence = _decide(beliefs, reply)
+    zero = (abs(points).sum(axis=1) == 0) & (_kind(state) in ("signal", "counts"))
     warn_count(np.count_nonzero(zero), "point(s) are all zero and get the label -1")
     labels[zero], confidence[zero] = UNASSIGNED, 0
     return labels, confidence
@@ -73,22 +76,32 @@ def _can_label(reply: Reply) -> bool:
     return "prototypes" in reply or len(reply["labels"]) > 0
 
 
-def _likelihoods(unit: Points, state: LocalState, reply: Reply) -> Array:
+def _kind(state: LocalState) -> Kind:
+    return KINDS[state["kind"][0]] if "kind" in state else "signal"
+
+
+def _likelihoods(points: Points, state: LocalState, reply: Reply) -> Array:
     """(points, clusters), each row summing to 1."""
-    prototypes = reply["prototypes"]
-    if unit.shape[1] != prototypes.shape[1]:
+    prototypes, kind = reply["prototypes"], _kind(state)
+    if points.shape[1] != prototypes.shape[1]:
         raise InputError(
-            f"the points have {unit.shape[1]} features, but the round had {prototypes.shape[1]}; "
+            f"the points have {points.shape[1]} features, but the round had {prototypes.shape[1]}; "
             "give the same features"
         )
-    if "offsets" in reply:
+    if kind != "signal":
+        records = normalised(points, kind)
+        if kind != "table" and state["private"][0]:  # as they went into the means
+            records = unit_rows(records)
+        scores = records @ prototypes.T + reply["offsets"]
+    elif "offsets" in reply:
         offsets = reply["offsets"]
         if "recentred" in reply and reply["recentred"].any() and len(reply["labels"]):
             means = unit_rows(state["vectors"][first_rows(state["owners"])], np.float32)
             offsets = -prototypes @ means.mean(axis=0)
-        scores = Levelled.of(unit).times(prototypes.T) + offsets
+        scores = Levelled.of(unit_rows(points, np.float32)).times(prototypes.T) + offsets
     else:
-        explained = np.add.reduceat((unit @ prototypes.T) ** 2, first_rows(reply["owners"]), axis=1)
+        squares = (unit_rows(points, np.float32) @ prototypes.T) ** 2
+        explained = np.add.reduceat(squares, first_rows(reply["owners"]), axis=1)
         # Only the ratio of two residuals matters, so the noise level need not be known.
         scores = -4 * np.log(np.maximum(1 - explained, 1e-4))
     return softmax(scores.astype(np.float64), axis=1)
@@ -96,10 +109,17 @@ def _likelihoods(unit: Points, state: LocalState, reply: Reply) -> Array:
 
 def _own_prototypes(state: LocalState) -> Reply:
     """Each piece as a cluster of its own."""
-    axes = unit_rows(state["vectors"], np.float32)
     if state["two_sided"][0]:
-        return Reply(prototypes=axes, owners=state["owners"])
-    return Reply(prototypes=_OWN_SHARPNESS * axes, offsets=np.zeros(len(axes)))
+        return Reply(prototypes=unit_rows(state["vectors"], np.float32), owners=state["owners"])
+    if "centre" not in state:
+        means = piece_means(state)
+        return Reply(prototypes=_OWN_SHARPNESS * means, offsets=np.zeros(len(means)))
+    factors = reciprocal(feature_scales(state["spread"], _kind(state)))
+    means = state["vectors"] * state["spread"] * factors
+    sharpness = _OWN_SHARPNESS / max(squared_lengths(means).mean(), 1e-20)
+    scorers = sharpness * means * factors
+    offsets = -sharpness * squared_lengths(means) / 2 - scorers @ state["centre"]
+    return Reply(prototypes=scorers, offsets=offsets)
 
 
 def _piece_shares(state: LocalState, reply: Reply, n_clusters: int) -> Array:
@@ -133,5 +153,8 @@ def _smoothed(beliefs: Array, state: LocalState) -> Array:
     return smoothed
 
 
-def _decide(beliefs: Array) -> tuple[Array, Array]:
-    return beliefs.argmax(axis=1), (beliefs.max(axis=1) / beliefs.sum(axis=1)).astype(np.float32)
+def _decide(beliefs: Array, reply: Reply) -> tuple[Array, Array]:
+    confidence = beliefs.max(axis=1) / beliefs.sum(axis=1)
+    if "trusted" in reply and not reply["trusted"].any():
+        confidence *= _UNTRUSTED
+    return beliefs.argmax(axis=1), confidence.astype(np.float32)

@@ -5,33 +5,11 @@ import math
 import numpy as np
 
 from fedsc.federation.pieces import merge_small_pieces, piece_links
-from fedsc.numerics.graphs import coefficient_graph
-from fedsc.numerics.lasso import self_expression
-from fedsc.numerics.points import Array, Graph, Points, dense
+from fedsc.numerics.points import Array, Graph, Points
 from fedsc.numerics.spectral import spectral_clustering
 
-GAMMA = 3.0  # so that a point is explained by a few close ones, and its noise by none
-_L1_RATIO = 0.3
-_PROBED_POINTS = 64
 _MOST_PARTS = 48  # of one spectral cut; more are reached by cutting the parts again
 _PIECE_SIZE = 1.2  # aimed for, in multiples of the floor
-
-
-def is_two_sided(unit: Points) -> bool:
-    """Whether the points fill subspaces through the origin, rather than lying to one side of it.
-
-    In a subspace, the point at the smallest angle to a line is as often opposite as alongside.
-    """
-    rows = np.arange(0, unit.shape[0], math.ceil(unit.shape[0] / _PROBED_POINTS))
-    cosines = unit @ dense(unit[rows]).T
-    cosines[rows, np.arange(len(rows))] = 0
-    return bool(np.mean(-cosines.min(axis=0) > cosines.max(axis=0)) > 0.25)
-
-
-def local_graph(coordinates: Points) -> Graph:
-    """The elastic net's graph. Unscaled coefficients leave an outlier only weakly tied."""
-    coefficients = self_expression(coordinates, GAMMA, l1_ratio=_L1_RATIO)
-    return coefficient_graph(coefficients, normalize=False)
 
 
 def piece_count(points: int, least: int) -> int:

@@ -1,77 +1,95 @@
-"""On the server: cluster the pieces, and answer each device."""
+"""On the server: choose whose pieces make the clusters, find them, and answer each device."""
 
 import numpy as np
-from scipy import sparse
 
-from fedsc.errors import InputError, warn_count
+from fedsc.errors import InputError, progress, warn_count
 from fedsc.federation.messages import Reply, ServerState, Upload
-from fedsc.methods.fed_sc_plus.cones import Cones
+from fedsc.federation.pieces import MOST_COMPARED
+from fedsc.methods.fed_sc_plus.chance import beyond_chance, crossing
+from fedsc.methods.fed_sc_plus.clusters import MOST_CANDIDATES, estimate_counts, find_clusters
+from fedsc.methods.fed_sc_plus.means import Means
+from fedsc.methods.fed_sc_plus.odd_devices import oddities
+from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.methods.fed_sc_plus.spans import Spans
-from fedsc.methods.fed_sc_plus.uploads import Pool, pool_uploads
-from fedsc.numerics.diffusion import diffusion_clustering
-from fedsc.numerics.graphs import edge_list, graph_arrays
-from fedsc.numerics.map_equation import bits_saved
-from fedsc.numerics.points import Graph
+from fedsc.numerics.cluster_count import support
+from fedsc.numerics.graphs import graph_arrays
+from fedsc.numerics.points import UNASSIGNED, Array
 
-MOST_CANDIDATES = 200
 _FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked
+_NO_TRUST = np.zeros(1, np.uint8)
 
 
 def combine(
     uploads: list[Upload], settings: FedSCPlusSettings, rng: np.random.Generator
 ) -> tuple[list[Reply], ServerState]:
-    counts = [len(upload["sizes"]) for upload in uploads]
-    total, estimate = sum(counts), settings.n_clusters == "auto"
+    counts = np.array([len(upload["sizes"]) for upload in uploads])
+    estimate = settings.n_clusters == "auto"
     n_clusters = 1 if estimate else settings.required_clusters()
-    if total < n_clusters:
+    if counts.sum() < n_clusters:
         raise InputError(
-            f"the {len(uploads)} device(s) sent {total} piece(s), fewer than n_clusters="
+            f"the {len(uploads)} device(s) sent {counts.sum()} piece(s), fewer than n_clusters="
             f"{settings.n_clusters}; a piece needs {settings.min_cluster_size} distinct points, or "
             "donors, so lower n_clusters or min_cluster_size, or add data"
         )
-    pool = pool_uploads(uploads)
-    geometry = Spans(pool) if pool.two_sided else Cones(pool)
-    graph = _with_links(geometry.graph(), pool, geometry.link_weight)
+    seed = int(rng.integers(2**63))  # one for all, so that `auto` equals naming the L it finds
+    heard = _sample(counts, rng)
+    pool = Pool.of([uploads[device] for device in heard], settings.kind)
+    odd = np.zeros(len(uploads), np.uint8)
+    if settings.epsilon is None:  # noise hides how the records scatter
+        odd[heard] = oddities(pool, settings.min_cluster_size)
+    if odd.any() and counts[usual := heard[odd[heard] == 0]].sum() >= n_clusters:
+        heard, pool = usual, Pool.of([uploads[device] for device in usual], settings.kind)
 
-    # Apart, so that `auto` gives the same labels as naming the L that it finds.
-    counting, clustering = rng.spawn(2)
-    evidence = np.empty(0)
-    if estimate or total <= _FEW_PIECES:
-        evidence = bits_saved(graph, min(MOST_CANDIDATES, max(total // 2, 1)), counting)
+    favourites, most = np.ones(0, int), 0
+    if estimate or counts.sum() <= _FEW_PIECES:
+        progress("weighing the number of clusters")
+        favourites, most = estimate_counts(pool, settings.batch, seed)
     if estimate:
-        n_clusters = int(np.argmax(evidence)) + 1
+        n_clusters = int(np.median(favourites))
         warn_count(
             n_clusters * (n_clusters == MOST_CANDIDATES),
             "clusters are the most that auto considers; give n_clusters if there may be more",
         )
-    found = diffusion_clustering(graph, n_clusters, geometry.points, clustering)
-    labels = np.unique(found, return_inverse=True)[1]
+    progress("clustering the groups")
+    found = find_clusters(pool, n_clusters, settings.batch, seed)
+    geometry = found.comparison.geometry
+    prototypes = geometry.prototypes(found.labels)
+    trusted = beyond_chance([uploads[device] for device in heard], pool, found.labels)
 
-    shared = geometry.prototypes(labels) if settings.reply == "prototypes" else {}
-    own_labels = np.split(labels.astype(np.int32), np.cumsum(counts)[:-1])
+    own_labels = np.split(found.labels, np.cumsum(counts[heard])[:-1])
+    places = dict(zip(heard.tolist(), range(len(heard)), strict=True))
+    replies = []
+    for device, upload in enumerate(uploads):
+        if (place := places.get(device)) is None:
+            fields = prototypes.answer(upload)
+        else:
+            fields = {"labels": own_labels[place], **prototypes.reply(place)}
+        reply = Reply(fields if settings.reply == "prototypes" else {})
+        reply["labels"] = fields["labels"].astype(np.int32)
+        replies.append(reply if trusted else Reply(reply, trusted=_NO_TRUST))
+
+    in_pool = np.repeat(np.isin(np.arange(len(uploads)), heard), counts)
+    candidates = np.arange(1, most + 1)
     state = ServerState(
-        labels=labels,
-        nodes=np.arange(total),
-        candidates=np.arange(1, len(evidence) + 1),
-        evidence=evidence,
-        **graph_arrays(graph),
+        labels=np.concatenate([reply["labels"] for reply in replies]).astype(np.int64),
+        nodes=np.where(in_pool, np.cumsum(in_pool) - 1, UNASSIGNED),
+        candidates=candidates,
+        evidence=support(candidates, favourites) if most else np.empty(0),
+        favourites=favourites,
+        odd=odd,
+        beyond_chance=np.array([trusted]),
+        crossing=np.array([crossing(pool, found.labels)]),
+        cut=np.array([found.cut]),
+        **graph_arrays(found.comparison.graph),
     )
-    return [Reply(labels=own, **shared) for own in own_labels], state
+    if isinstance(geometry, Means):
+        state["batch_corrected"] = np.array([geometry.batches.corrected])
+        state["batch_evidence"] = geometry.batches.evidence
+    return replies, state
 
 
-def _with_links(graph: Graph, pool: Pool, link_weight: float) -> Graph:
-    """Add the devices' links, as far as they are stronger than chance on their device.
-
-    Where pieces are mixed, all of a device's are linked alike, and that would make it a cluster.
-    """
-    rows, columns, shares = edge_list(pool.links)
-    if not len(shares):
-        return graph
-    weights = np.sqrt(shares)
-    degrees = np.bincount(rows, weights, len(pool.devices))
-    chance = (
-        degrees[rows] * degrees[columns] / np.bincount(pool.devices, degrees)[pool.devices[rows]]
-    )
-    surplus = np.maximum(weights - chance, 0) * link_weight * (graph.sum() or 1) / weights.sum()
-    return graph + sparse.csr_array((surplus, (rows, columns)), shape=graph.shape)
+def _sample(counts: Array, rng: np.random.Generator) -> Array:
+    """All devices that sent a piece, or a random few if they sent too many to compare."""
+    order = rng.permutation(np.flatnonzero(counts))
+    before = np.cumsum(counts[order]) - counts[order]
+    return np.sort(order[before < MOST_COMPARED])

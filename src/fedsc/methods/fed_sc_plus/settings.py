@@ -1,20 +1,29 @@
 """What a user can set. All else adapts to the data."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from fedsc.federation.method import FederatedSettings
+from fedsc.methods.fed_sc_plus.kinds import Kind
 from fedsc.schema import Count
 
 
 class FedSCPlusSettings(FederatedSettings):
-    server_keys: ClassVar = FederatedSettings.server_keys | {"reply"}
+    server_keys: ClassVar = FederatedSettings.server_keys | {"reply", "batch"}
 
     n_clusters: Count | Literal["auto"] | None = Field(  # type: ignore[assignment]
         None,
         description="Number of clusters, or `auto` to estimate it at the server. In a config it "
         "defaults to the classes drawn.",
+    )
+    kind: Kind = Field(
+        "signal",
+        description="`signal`: images, spectra and the like, in one unit. `counts`: raw counts. "
+        "`table`: columns in different units. `embedding`: the output of a model or of PCA.",
+    )
+    batch: Literal["auto", "on", "off"] = Field(
+        "auto", description="Whether the server corrects a shift of each device's records."
     )
     min_cluster_size: int = Field(
         10,
@@ -26,3 +35,36 @@ class FedSCPlusSettings(FederatedSettings):
         description="`prototypes` sends every device a pooled description of each cluster. "
         "`labels` sends only the labels of its own pieces, at some cost in accuracy.",
     )
+    epsilon: float | None = Field(
+        None,
+        ge=0.01,
+        le=1e6,
+        description="Make each upload (ε, δ)-differentially private for one record, or one donor.",
+    )
+    delta: float = Field(1e-6, ge=1e-30, lt=1, description="The δ that goes with `epsilon`.")
+    bounds: tuple[tuple[float, float], ...] | None = Field(
+        None,
+        description="For a private table: each feature's lowest and highest value, from public "
+        "knowledge and not from the records. Values beyond them are clipped.",
+    )
+
+    @model_validator(mode="after")
+    def _bounds_go_with_a_private_table(self) -> Self:
+        needed = self.epsilon is not None and self.kind == "table"
+        if needed and self.bounds is None:
+            raise ValueError(
+                "a private table needs public bounds for each feature, since the records' own "
+                "range would give them away; give bounds (--bounds FILE)"
+            )
+        if self.bounds is not None and self.kind != "table":
+            raise ValueError("bounds are only for the kind table; remove them")
+        for number, (low, high) in enumerate(self.bounds or (), 1):
+            if not -1e100 < low < high < 1e100:
+                raise ValueError(f"bounds: feature {number} has {low:g} to {high:g}; give low, high")
+        return self
+
+    @field_validator("batch", mode="before")
+    @classmethod
+    def _as_yaml_reads_it(cls, value: Any) -> Any:
+        """YAML takes a bare `on` or `off` for true or false."""
+        return {True: "on", False: "off"}[value] if isinstance(value, bool) else value

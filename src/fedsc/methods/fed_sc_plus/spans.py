@@ -1,9 +1,14 @@
 """On the server: pieces that fill subspaces through the origin, compared by their spans."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
-from fedsc.methods.fed_sc_plus.uploads import Pool
+from fedsc.federation.messages import Upload
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.uploads import first_rows
 from fedsc.numerics.diffusion import members
 from fedsc.numerics.graphs import coefficient_graph
 from fedsc.numerics.points import Array, Graph, unit_rows
@@ -13,6 +18,7 @@ from fedsc.numerics.threads import map_blocks
 _MOST_REFERENCES = 4000  # pieces that others are compared with, so that the cost stays linear
 _NEIGHBOURS = 10
 _CONTRAST = 8  # a power of the affinities, since even unrelated subspaces overlap
+_DAMPING = 10
 _BLOCK = 64
 _MOST_DIMENSIONS = 40
 
@@ -25,10 +31,15 @@ class Spans:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.points = unit_rows(pool.vectors[pool.starts], np.float32)
+        # An offset is in every span. Without one the first axes cancel, and nothing is damped.
+        shared = self.points.mean(axis=0)
+        self.shared = unit_rows(shared[None], np.float32)[0]
+        self.damping = min(1, _DAMPING * float(shared @ shared))
+        self.vectors = pool.vectors - self.damping * np.outer(pool.vectors @ self.shared, self.shared)
         # Weights between none, which would let noise count in full, and the spread itself.
-        lengths = np.linalg.norm(pool.vectors, axis=1)
-        weights = lengths / np.sqrt(np.bincount(pool.owners, lengths**2))[pool.owners]
-        self.axes = unit_rows(pool.vectors, np.float32) * np.sqrt(weights, dtype="f4")[:, None]
+        lengths = np.linalg.norm(self.vectors, axis=1)
+        weights = lengths / np.sqrt(np.bincount(pool.owners, lengths**2) + 1e-30)[pool.owners]
+        self.axes = unit_rows(self.vectors, np.float32) * np.sqrt(weights, dtype="f4")[:, None]
 
     def graph(self) -> Graph:
         """Nearest pieces by subspace affinity: the paper's Definition 5, with weighted axes."""
@@ -57,13 +68,33 @@ class Spans:
         blocks = map_blocks(link, np.arange(size), _BLOCK)
         return coefficient_graph(sparse.vstack(blocks, format="csr"))
 
-    def prototypes(self, labels: Array) -> dict[str, Array]:
+    def prototypes(self, labels: Array) -> "Bases":
         """An orthonormal basis of each cluster."""
         owners = self.pool.owners
-        scaled = self.pool.vectors * np.sqrt(self.pool.sizes)[owners, None]
+        scaled = self.vectors * np.sqrt(self.pool.weights)[owners, None]
         clusters = np.arange(labels.max() + 1)
         bases = [estimated_basis(scaled[labels[owners] == c], _MOST_DIMENSIONS) for c in clusters]
-        return {
-            "prototypes": np.vstack(bases).astype(np.float32),
-            "owners": np.repeat(clusters, [len(basis) for basis in bases]).astype(np.int32),
-        }
+        if self.damping > 0.5:
+            bases = [np.linalg.qr(np.vstack((self.shared, basis)).T)[0].T for basis in bases]
+        owners = np.repeat(clusters, [len(basis) for basis in bases])
+        return Bases(np.vstack(bases).astype(np.float32), owners.astype(np.int32))
+
+
+@dataclass(frozen=True)
+class Bases:
+    axes: Array
+    owners: Array  # the cluster of each axis
+
+    def reply(self, device: int) -> dict[str, Array]:
+        """For a device of the pool."""
+        return {"prototypes": self.axes, "owners": self.owners}
+
+    def answer(self, upload: Upload) -> dict[str, Array]:
+        """For any other device, with its pieces' labels."""
+        squares = np.add.reduceat((upload["vectors"] @ self.axes.T) ** 2, self._starts, axis=1)
+        explained = np.add.reduceat(squares, first_rows(upload["owners"]), axis=0)
+        return {"labels": explained.argmax(axis=1), **self.reply(0)}
+
+    @cached_property
+    def _starts(self) -> Array:
+        return first_rows(self.owners)

@@ -1,80 +1,85 @@
 """On the device: describe each piece."""
 
-import math
-
 import numpy as np
 from scipy import sparse
 
+from fedsc.errors import InputError, progress
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.method import lasso_seconds
 from fedsc.federation.pieces import piece_counts
 from fedsc.methods.fed_sc_plus import segmentation
+from fedsc.methods.fed_sc_plus.kinds import KINDS, Kind, warn_of_another_kind
+from fedsc.federation.privacy import Budget
+from fedsc.methods.fed_sc_plus.private import private_upload
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, POINTS_PER_VECTOR
-from fedsc.numerics.diffusion import members
+from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, typed
+from fedsc.methods.fed_sc_plus.views import FeatureView, SignalView, distinct_records, structure
 from fedsc.numerics.graphs import graph_arrays
-from fedsc.numerics.points import UNASSIGNED, Array, Points, distinct_directions
-from fedsc.numerics.subspaces import principal_axes
-from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK, Levelled, root_coordinates
+from fedsc.numerics.points import UNASSIGNED, Array, Directions, Graph, Points
+from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK
 
-_MOST_AXES = 10
-_NARROW = 256  # up to this many features, double precision costs next to nothing
+_KEPT = ("vectors", "owners", "sizes", "two_sided", "centre", "spread")
 
 
 def summarize(
     points: Points, groups: Array | None, settings: FedSCPlusSettings, rng: np.random.Generator
 ) -> tuple[LocalState, Upload]:
-    directions = distinct_directions(points, np.float32)
-    unit, nodes, least = directions.points, directions.index, settings.min_cluster_size
-    size, width = unit.shape
-    if width <= _NARROW:
-        unit = unit.astype(np.float64)
-    pieces, graph = np.full(size, UNASSIGNED), sparse.csr_array((size, size))
-    vectors, owners, sizes, links = np.empty((0, width)), np.empty(0), np.empty(0), np.empty((0, 0))
-    two_sided = False
-    if piece_counts(np.zeros(size, np.int64), nodes, groups).sum() >= least:
-        two_sided = segmentation.is_two_sided(unit)
-        levelled = Levelled.of(unit)
-        coordinates = root_coordinates(levelled)
-        graph = segmentation.local_graph(coordinates)
-        pieces = segmentation.cut(graph, segmentation.piece_count(size, least), coordinates, rng)
-        pieces = segmentation.enforce_floor(graph, pieces, nodes, groups, least)
-        sizes = piece_counts(pieces, nodes, groups)
-        links = segmentation.link_shares(graph, pieces)
-        vectors, owners = _axes(unit, pieces, sizes) if two_sided else _means(levelled, pieces)
-    upload = Upload(
-        vectors=np.ascontiguousarray(vectors, np.float32),
-        owners=owners.astype(np.int32),
-        sizes=sizes.astype(np.int32),
-        links=np.round(links * LINK_LEVELS).astype(np.uint8),
-        two_sided=np.array([two_sided], np.uint8),
-    )
+    kind, width = settings.kind, points.shape[1]
+    if points.shape[0] and settings.bounds is not None and len(settings.bounds) != width:
+        raise InputError(f"bounds has {len(settings.bounds)} pairs; give one for each of the {width} features")
+    warn_of_another_kind(points, kind)
+    distinct = distinct_records(points, kind)
+    graph = sparse.csr_array((distinct.points.shape[0],) * 2)
+    if settings.epsilon is None:
+        upload, pieces, graph = _plain_upload(points, distinct, groups, settings, rng) or (
+            empty_upload(width, kind), np.full(points.shape[0], UNASSIGNED), graph
+        )
+    else:
+        progress("grouping the records under noise")
+        budget = Budget(settings.epsilon, settings.delta, groups, rng)
+        upload, pieces = private_upload(points, budget, settings, rng)
+        if len(upload["sizes"]) and graph.shape[0] > 1:  # it never leaves, so it may be exact
+            graph = _view(distinct, kind).graph()
     state = LocalState(
-        pieces=directions.spread(pieces).astype(np.int32),
-        nodes=nodes.astype(np.int32),
+        kind=np.array([KINDS.index(kind)], np.uint8),
+        private=np.array([settings.epsilon is not None], np.uint8),
+        pieces=pieces.astype(np.int32),
+        nodes=distinct.index.astype(np.int32),
         **graph_arrays(graph),
-        **{name: upload[name] for name in ("vectors", "owners", "sizes", "two_sided")},
+        **{name: upload[name] for name in _KEPT if name in upload},
     )
     return state, upload
 
 
-def _means(levelled: Levelled, pieces: Array) -> tuple[Array, Array]:
-    counts = np.bincount(pieces)
-    # Dense weights are quicker to set up, and sparse ones to apply to many points.
-    few = len(pieces) <= EXACT_POINTS
-    weights = pieces == np.arange(len(counts))[:, None] if few else members(pieces)
-    return levelled.combined(weights) / counts[:, None], np.arange(len(counts))
+def _plain_upload(
+    points: Points,
+    distinct: Directions,
+    groups: Array | None,
+    settings: FedSCPlusSettings,
+    rng: np.random.Generator,
+) -> tuple[Upload, Array, Graph] | None:
+    """With each record's piece, and the graph. None if the device is below the floor."""
+    nodes, size, least = distinct.index, distinct.points.shape[0], settings.min_cluster_size
+    if piece_counts(np.zeros(size, np.int64), nodes, groups).sum() < least:
+        return None
+    view = _view(distinct, settings.kind)
+    graph = view.graph()
+    progress("cutting the records into groups")
+    pieces = segmentation.cut(graph, segmentation.piece_count(size, least), view.coordinates, rng)
+    pieces = segmentation.enforce_floor(graph, pieces, nodes, groups, least)
+    sizes = piece_counts(pieces, nodes, groups)
+    upload = typed(
+        **view.describe(pieces, sizes),
+        sizes=sizes,
+        links=np.round(segmentation.link_shares(graph, pieces) * LINK_LEVELS),
+        structure=structure(points, distinct, settings.kind),
+    )
+    return upload, distinct.spread(pieces), graph
 
 
-def _axes(unit: Points, pieces: Array, sizes: Array) -> tuple[Array, Array]:
-    """Each piece's principal axes, as long as the points' root mean square along them."""
-    blocks = []
-    for piece, size in enumerate(sizes):
-        own = unit[pieces == piece]
-        values, axes = principal_axes(own, min(size // POINTS_PER_VECTOR, _MOST_AXES))
-        signs = np.where((own @ axes.T).sum(axis=0) < 0, -1, 1)
-        blocks.append(axes * (signs * values / math.sqrt(own.shape[0]))[:, None])
-    return np.vstack(blocks), np.repeat(np.arange(len(sizes)), [len(block) for block in blocks])
+def _view(distinct: Directions, kind: Kind) -> SignalView | FeatureView:
+    progress("finding each record's neighbours")
+    return SignalView(distinct.points) if kind == "signal" else FeatureView(distinct.points, kind)
 
 
 def vectors_per_device(points: int, classes: int, settings: FedSCPlusSettings) -> int:

@@ -1,0 +1,99 @@
+"""The privacy budget. Whatever leaves a private device is computed from this file's releases alone.
+
+A unit is one record, or all of one donor's. Adding or removing a unit moves each released array by
+at most 1 in length. Gaussian noise of deviation σ then spends ρ = 1/(2σ²) of zero-concentrated
+privacy, and the ρ of successive releases add up. docs/privacy.md has the argument in full.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.numerics.points import Array
+
+Rows = Callable[[slice], Array]  # some records, dense; each from itself and earlier releases only
+
+_GRID = 2.0**26  # steps in a length of 1, since the exact sampler adds whole numbers
+_SENSITIVITY = 1.001  # with room for rounding, in the sums and to the grid
+_MOST_VALUES = 10**9  # whose rounding stays within half of that room
+_BLOCK = 1024
+
+
+class SecretRandomness(np.random.Generator):
+    """Marks a real site. It has no seed, and a `Budget` then takes OpenDP's exact noise."""
+
+    def __init__(self) -> None:
+        super().__init__(np.random.PCG64())
+
+
+@cache
+def concentrated(epsilon: float, delta: float) -> float:
+    """The ρ that gives (ε, δ), by Canonne, Kamath and Steinke (2020), Corollary 13.
+
+    Every order α gives a valid ρ, so a coarse search can only err on the safe side.
+    """
+    orders = 1 + np.geomspace(1e-3, 1e7, 4000)
+    slack = (math.log(1 / delta) - np.log(orders)) / (orders - 1) + np.log1p(-1 / orders)
+    return float(np.max((epsilon - slack) / orders))
+
+
+def deviation(epsilon: float, delta: float, share: float) -> float:
+    """Of the noise on each value of a release that spends this share of the budget."""
+    return _SENSITIVITY / math.sqrt(2 * share * concentrated(epsilon, delta))
+
+
+class Budget:
+    """`units` has each record's donor as a number, or is None if each record is a unit."""
+
+    def __init__(
+        self, epsilon: float, delta: float, units: Array | None, rng: np.random.Generator
+    ) -> None:
+        self.epsilon, self.delta, self.left = epsilon, delta, 1.0
+        self._units, self._rng = units, rng
+
+    def deviation(self, share: float) -> float:
+        return deviation(self.epsilon, self.delta, share)
+
+    def counts(self, bins: Array, n_bins: int, share: float) -> Array:
+        """How many records are in each bin. `bins` obeys the same rule as `Rows`."""
+        return self._release(np.bincount(bins, self._weights(bins), n_bins), share)
+
+    def sums(self, rows: Rows, bins: Array, n_bins: int, share: float) -> Array:
+        """The sum of each bin's rows, each first cut to a length of 1."""
+        weights, total = self._weights(bins), np.zeros((n_bins, rows(slice(0)).shape[1]))
+        for start in range(0, len(bins), _BLOCK):
+            part = slice(start, start + _BLOCK)
+            block = np.asarray(rows(part), np.float64)
+            lengths = np.sqrt(np.vecdot(block, block))
+            sound = np.flatnonzero(np.isfinite(lengths))  # an overflow must not show
+            factors = weights[part][sound] / np.maximum(lengths[sound], 1)
+            total += sparse.csr_array((factors, (bins[part][sound], sound)), (n_bins, len(block))) @ block
+        return self._release(total, share)
+
+    def _weights(self, bins: Array) -> Array:
+        """A unit with n_j records in bin j is weighted 1/√Σn_j², and so adds a length of 1."""
+        if self._units is None:
+            return np.ones(len(bins))
+        cells, counts = np.unique(np.column_stack((self._units, bins)), axis=0, return_counts=True)
+        return np.bincount(cells[:, 0], counts.astype(np.float64) ** 2)[self._units] ** -0.5
+
+    def _release(self, values: Array, share: float) -> Array:
+        if not 0 < share <= self.left + 1e-9 or values.size > _MOST_VALUES:
+            raise RuntimeError(f"cannot spend {share} of the budget, with {self.left} left")
+        self.left -= share
+        if not isinstance(self._rng, SecretRandomness):
+            return values + self._rng.normal(0, self.deviation(share), values.shape)
+        whole = np.rint(values * _GRID).astype(np.int64).ravel()
+        return _with_exact_noise(whole, self.deviation(share) * _GRID).reshape(values.shape) / _GRID
+
+
+def _with_exact_noise(whole: Array, scale: float) -> Array:
+    """The discrete Gaussian, from the system's cryptographic randomness."""
+    from opendp import domains, measurements, metrics, mod
+
+    mod.enable_features("contrib")
+    space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T=float)
+    return np.array(measurements.make_gaussian(*space, scale)(whole), np.float64)

@@ -1,0 +1,104 @@
+"""On the server: from a pool of pieces to their clusters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.methods.fed_sc_plus.means import Means
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.spans import Spans
+from fedsc.numerics.cluster_count import favourite_counts
+from fedsc.numerics.diffusion import diffusion_clustering, eigenpairs_for
+from fedsc.numerics.graphs import edge_list, share_within
+from fedsc.numerics.linkage import AverageLinkage
+from fedsc.numerics.points import Array, Graph
+from fedsc.numerics.spectral import Component, smallest_eigenvalues
+
+MOST_CANDIDATES = 200
+_FIRST_CANDIDATES = 40
+_CLEAN_CUT = 0.02  # share of the edges between clusters
+
+
+class Comparison:
+    """One way to compare the pieces, and the clusters that it gives."""
+
+    def __init__(self, geometry: Means | Spans, seed: int) -> None:
+        self.geometry, self.seed = geometry, seed
+        self.graph = _with_links(geometry.graph(), geometry.pool, geometry.link_weight)
+
+    def labels(self, count: int, components: list[Component] | None = None) -> Array:
+        if self.geometry.pool.kind == "counts":  # which finds small cell types beside large ones
+            return self._tree.cut(count)
+        rng = np.random.default_rng(self.seed)
+        return diffusion_clustering(self.graph, count, self.geometry.points, rng, components)
+
+    def favourites(self, most: int) -> Array:
+        """The number of clusters by each criterion, up to `most`."""
+        components = eigenpairs_for(self.graph, most)
+        eigenvalues = smallest_eigenvalues(components, most + 1)
+        if len(components) > most or len(eigenvalues) < 3:
+            return np.full(3, min(max(len(components), 1), most))
+        points = self.geometry.points
+        return favourite_counts(self.graph, points, eigenvalues, lambda n: self.labels(n, components))
+
+    @cached_property
+    def _tree(self) -> AverageLinkage:
+        return AverageLinkage(self.geometry.points, np.random.default_rng(self.seed))
+
+
+@dataclass(frozen=True)
+class Clusters:
+    comparison: Comparison
+    labels: Array
+    cut: float  # the share of the graph's weight that lies between clusters
+
+
+def find_clusters(pool: Pool, count: int, batch: str, seed: int) -> Clusters:
+    """Two-sided pieces may be subspaces, or only centred: the cleaner cut decides."""
+
+    def by(geometry: Means | Spans) -> Clusters:
+        comparison = Comparison(geometry, seed)
+        labels = np.unique(comparison.labels(count), return_inverse=True)[1]
+        return Clusters(comparison, labels, 1 - float(share_within(comparison.graph, labels).mean()))
+
+    spans = by(Spans(pool)) if pool.two_sided else None
+    if spans and spans.cut < _CLEAN_CUT:
+        return spans
+    means = by(Means(pool, count, batch))
+    return spans if spans and spans.cut < means.cut + _CLEAN_CUT else means
+
+
+def estimate_counts(pool: Pool, batch: str, seed: int) -> tuple[Array, int]:
+    """The criteria's numbers of clusters, and the largest that was considered."""
+
+    def by(geometry: Means | Spans, most: int) -> tuple[Array, int]:
+        most = min(most, max(len(pool.devices) // 2, 1))
+        return Comparison(geometry, seed).favourites(most), most
+
+    if pool.two_sided:
+        found = by(Spans(pool), MOST_CANDIDATES)
+        if found[0][0] == found[0][1]:  # subspaces stand apart, so the graph's criteria agree
+            return np.full(3, found[0][0]), found[1]
+    found = by(Means(pool, 1, batch), _FIRST_CANDIDATES)
+    if np.median(found[0]) > _FIRST_CANDIDATES / 2 or found[0][0] == _FIRST_CANDIDATES:
+        return by(Means(pool, MOST_CANDIDATES // 2, batch), MOST_CANDIDATES)
+    return found
+
+
+def _with_links(graph: Graph, pool: Pool, link_weight: float) -> Graph:
+    """Add the devices' links, as far as they are stronger than chance on their device.
+
+    Where pieces are mixed, all of a device's are linked alike, and that would make it a cluster.
+    """
+    rows, columns, shares = edge_list(pool.links)
+    if not len(shares):
+        return graph
+    weights = np.sqrt(shares)
+    degrees = np.bincount(rows, weights, len(pool.devices))
+    chance = (
+        degrees[rows] * degrees[columns] / np.bincount(pool.devices, degrees)[pool.devices[rows]]
+    )
+    surplus = np.maximum(weights - chance, 0) * link_weight * (graph.sum() or 1) / weights.sum()
+    return graph + sparse.csr_array((surplus, (rows, columns)), shape=graph.shape)

@@ -1,0 +1,54 @@
+"""A test of structure: do points that are alike in half of the features agree in the other half?
+
+If the features are independent they do not, whatever each one's distribution. So no shuffled
+copies of the data are needed.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fedsc.numerics.diffusion import cluster_means
+from fedsc.numerics.points import Array, unit_rows
+
+_NEIGHBOURS = 3
+_MOST_POINTS = 1000
+_ERRORS = 3.5
+_NEGLIGIBLE = 0.005  # normalising ties the features together by about this much
+_DEPENDENCE = 3  # neighbours share their own neighbours, which widens the error by about its root
+
+
+def echo(points: Array, groups: Array, centre: Callable[[Array], Array] = np.asarray) -> Array:
+    """The neighbours' mean cosine in the other half, and its standard error by chance.
+
+    A point's neighbours are from other groups. `centre` is applied to each half on its own.
+    """
+    size, width = points.shape
+    apart = groups[:, None] != groups
+    count = min(_NEIGHBOURS, apart.sum(axis=1).min() if size else 0)
+    if width < 2 or not count:
+        return np.array([0, 1], np.float32)
+    order = np.random.default_rng(0).permutation(width)
+    halves = [unit_rows(centre(points.take(order[at::2], axis=1)), np.float32) for at in (0, 1)]
+    cosines = [half @ half.T for half in halves]
+    found, variance = 0.0, 0.0
+    for chosen_by, judged_by in (cosines, cosines[::-1]):
+        nearest = np.argpartition(np.where(apart, -chosen_by, 2), count - 1, axis=1)[:, :count]
+        others = judged_by[apart]
+        found += (np.take_along_axis(judged_by, nearest, 1).mean() - others.mean()) / 2
+        variance += _DEPENDENCE * others.var() / (4 * count * size)
+    return np.array([found, np.sqrt(variance) or 1], np.float32)
+
+
+def echo_between(points: Array, groups: Array) -> Array:
+    """Whether groups, each about its own mean, have the same structure."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    rows = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
+    return echo(points[rows] - cluster_means(points, groups)[groups[rows]], groups[rows])
+
+
+def exceeds_chance(echoes: Array) -> bool:
+    """From independent results of `echo`, one in each row."""
+    found, errors = echoes.astype(np.float64).T
+    precisions = 1 / np.maximum(errors, 1e-3) ** 2
+    return bool(np.average(found, weights=precisions) > _NEGLIGIBLE + _ERRORS / precisions.sum() ** 0.5)
