@@ -29,7 +29,6 @@ SAME = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -78,6 +77,11 @@ def test_forms_read_like_the_clean_file(read, form, features):
 def test_known_features_settle_other_forms(read, form):
     table = read(SAME_BY_NAME[form], FEATURES)
     assert (table.points.tolist(), table.ids) == (VALUES, IDS)
+
+
+def test_windows_1252_is_read_with_a_warning(read):
+    with pytest.warns(FedSCWarning, match="--encoding"):
+        assert read(CLEAN.encode("cp1252")).features == FEATURES
 
 
 def test_the_summary_says_what_was_read_and_skipped(read):

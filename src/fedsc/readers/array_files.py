@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import h5py
 import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
+from fedsc.readers.arrays import npy_header
 
 _CHUNK_BYTES = 2**25
 
@@ -140,13 +141,7 @@ class _Member:
     def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
         self.archive, self.name = archive, name
         with archive.open(name) as file:
-            self.shape, self.by_column, self.dtype = self._header(file)
-
-    @staticmethod
-    def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-        if np.lib.format.read_magic(file) == (1, 0):
-            return np.lib.format.read_array_header_1_0(file)
-        return np.lib.format.read_array_header_2_0(file)
+            self.shape, self.by_column, self.dtype = npy_header(file)
 
     def __getitem__(self, everything: tuple[()]) -> Array:
         with self.archive.open(self.name) as file:
@@ -158,7 +153,7 @@ class _Member:
             return
         rows, row_bytes = _chunk_rows(self), math.prod(self.shape[1:]) * self.dtype.itemsize
         with self.archive.open(self.name) as file:
-            self._header(file)
+            npy_header(file)
             for start in range(0, self.shape[0], rows):
                 count = min(rows, self.shape[0] - start)
                 chunk = np.frombuffer(file.read(count * row_bytes), self.dtype)

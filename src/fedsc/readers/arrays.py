@@ -1,11 +1,13 @@
-"""NumPy's .npy and .npz files, and plain HDF5 files. Nothing is ever unpickled."""
+"""Files of named arrays: NumPy's, HDF5 and Zarr. Nothing is ever unpickled."""
 
+import json
 import math
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -14,117 +16,123 @@ from scipy import sparse
 from fedsc.errors import InputError
 from fedsc.numerics.images import as_pixels
 from fedsc.numerics.points import Array
-from fedsc.readers import single_cell
+from fedsc.readers import tenx
 from fedsc.readers.limits import check_size
-from fedsc.readers.names import listed, pixel_names
-from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import Source, as_text, matrix_source
-from fedsc.schema import suggest
-
-Shapes = Mapping[str, tuple[int, ...]]
+from fedsc.readers.names import pixel_names
+from fedsc.readers.source import Reading, Source, as_text, matrix_source
 
 
-def read(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
+@dataclass
+class Stored:
+    """An array that is loaded only when it is used, and only if it is within the limits."""
+
+    shape: tuple[int, ...]
+    load: Callable[[], Any]
+    entries: int | None = None  # if it is sparse
+
+    def read(self) -> Any:
+        check_size((self.shape or (1,))[0], math.prod(self.shape[1:]), self.entries)
+        return self.load()
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        return np.asarray(self.read())
+
+
+def read(path: Path, reading: Reading) -> Source:
     if path.suffix.lower() == ".npy":
-        with path.open("rb") as file:
-            shapes = {"X": _shape(file)}
-        return _named_arrays(shapes, lambda _: np.load(path), options, features)
+        return named_arrays({"X": _npy("X", lambda: path.open("rb"))}, reading)
     if path.suffix.lower() == ".npz":
-        return _read_npz(path, options, features)
-    with h5py.File(path, "r", locking=False) as file:
-        if "obs" in file and "var" in file:
-            return single_cell.read_anndata(file, options, features)
-        if "matrix/barcodes" in file:
-            return single_cell.read_cell_ranger(file["matrix"], options, features)
-        if "fedsc_kind" in file.attrs:
-            raise InputError("is one of fedsc's own files; give the file with the records")
-        if "pandas_type" in next((item.attrs for item in file.values() if item), {}):
-            raise InputError("is a pandas store, which can hold pickles; save it with to_parquet")
-        names: list[str] = []
-        file.visit(names.append)
-        found = {n: file[n].shape or () for n in names if isinstance(file[n], h5py.Dataset)}
-    return _named_arrays(found, partial(_load_dataset, path), options, features)
+        archive = reading.files.enter_context(zipfile.ZipFile(path))
+        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+        arrays = {name: _npy(name, partial(archive.open, f"{name}.npy")) for name in names}
+        if {"format", "shape", "data"} <= arrays.keys():
+            shape, entries = tuple(arrays["shape"].read().tolist()), math.prod(arrays["data"].shape)
+            arrays = {"X": Stored(shape, partial(sparse.load_npz, path), entries)}
+        return named_arrays(arrays, reading)
+
+    file = _zarr(path) if path.is_dir() else reading.files.enter_context(open_hdf5(path))
+    if not hasattr(file, "keys"):
+        return named_arrays(_datasets({"X": file}), reading)
+    if "obs" in file and "var" in file:
+        from fedsc.readers import anndata_files
+
+        return anndata_files.read_group(path, file, reading)
+    # Cell Ranger 3 has the one group `matrix`, and Cell Ranger 2 one for each genome.
+    if genomes := [
+        name for name in file if f"{name}/barcodes" in file and f"{name}/indptr" in file
+    ]:
+        return tenx.read_group(file[reading.choose("genome", genomes)], reading)
+    if "fedsc_kind" in file.attrs:
+        raise InputError("is one of fedsc's own files; give the file with the records")
+    if any("pandas_type" in getattr(file.get(name), "attrs", ()) for name in file):
+        raise InputError("is a pandas store, which can hold pickles; save it with to_parquet")
+    return named_arrays(_datasets(file), reading)
 
 
-def _load_dataset(path: Path, name: str) -> Array:
-    with h5py.File(path, "r", locking=False) as file:
-        return np.asarray(file[name][()])
+def open_hdf5(path: Path) -> h5py.File:
+    return h5py.File(path, "r", locking=False)
 
 
-def _shape(file: IO[bytes]) -> tuple[int, ...]:
+def _zarr(path: Path) -> Any:
+    import zarr
+
+    for file in (f for name in (".zarray", ".zmetadata", "zarr.json") for f in path.rglob(name)):
+        if 'pickle"' in json.dumps(json.loads(file.read_bytes())):
+            raise InputError("holds pickles, which are unsafe to load; save it with another codec")
+    return zarr.open(path, mode="r")
+
+
+def _datasets(group: Any, prefix: str = "") -> dict[str, Stored]:
+    found: dict[str, Stored] = {}
+    for name in group:
+        if hasattr(item := group.get(name), "keys"):
+            found |= _datasets(item, f"{prefix}{name}/")
+        elif hasattr(item, "shape"):
+            found[prefix + name] = Stored(item.shape or (), partial(item.__getitem__, ...))
+    return found
+
+
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)[0]
-    return np.lib.format.read_array_header_2_0(file)[0]
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
-def _read_npz(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-        shapes = {name.removesuffix(".npy"): _shape(archive.open(name)) for name in names}
+def _npy(name: str, opened: Callable[[], IO[bytes]]) -> Stored:
+    with opened() as file:
+        shape, _, dtype = npy_header(file)
 
-    def load(name: str) -> Array:
-        with np.load(path) as arrays:
-            return arrays[name]
-
-    if {"format", "shape", "data"} <= shapes.keys():
-        records, width = load("shape").tolist()
-        check_size(records, width, math.prod(shapes["data"]))
-        return matrix_source(sparse.load_npz(path), options, features)
-    return _named_arrays(shapes, load, options, features)
-
-
-def _named_arrays(
-    shapes: Shapes,
-    load: Callable[[str], Array],
-    options: ReadOptions,
-    features: Sequence[str] | None,
-) -> Source:
-    """One matrix or stack of images; each array with a value for every record is a column."""
-
-    def checked(name: str) -> Array:
-        check_size((shapes[name] or (1,))[0], math.prod(shapes[name][1:]))
-        try:
-            return load(name)
-        except ValueError as error:
-            if "pickle" not in str(error):
-                raise
+    def load() -> Array:
+        if dtype.hasobject:
             raise InputError(
                 f"{name!r} holds Python objects, which are unsafe to load; save it again after "
                 ".astype(float) or .astype(str)"
-            ) from None
+            )
+        with opened() as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
 
-    def text(name: str) -> list[str]:
-        return as_text(checked(name))
+    return Stored(shape, load)
+
+
+def named_arrays(arrays: Mapping[str, Stored], reading: Reading, name: str | None = None) -> Source:
+    """One matrix or stack of images; each array with a value for every record is a column."""
 
     def vector(*names: str) -> tuple[str, list[str]] | None:
-        name = next((name for name in names if len(shapes.get(name, ())) == 1), None)
-        return None if name is None else (repr(name), text(name))
+        found = [name for name in names if name in arrays and len(arrays[name].shape) == 1]
+        return (repr(found[0]), as_text(arrays[found[0]])) if found else None
 
-    name = _main_array(shapes, options)
-    matrix = checked(name)
+    matrix = arrays[name or main_array(arrays, reading)].read()
     columns, ids = vector("feature_names", "features", "genes", "columns"), vector("ids", "id")
     if matrix.ndim > 2 and matrix.dtype.kind in "biuf":
         pixels = pixel_names(matrix.shape[1:])
-        flat = as_pixels(matrix).reshape(len(matrix), len(pixels))
-        source = matrix_source(flat, options, features, pixels, ids, may_transpose=False)
+        source = matrix_source(as_pixels(matrix).reshape(len(matrix), -1), reading, pixels, ids)
         source.named = False
     else:
-        source = matrix_source(matrix, options, features, columns[1] if columns else None, ids)
-    source.annotations = {
-        other: partial(text, other) for other, shape in shapes.items() if shape == (source.records,)
-    }
-    if sum(len(shape) > 1 for shape in shapes.values()) > 1:
-        source.notes.append(f"array {name!r}")
+        source = matrix_source(matrix, reading, columns[1] if columns else None, ids, may_turn=True)
+    source.annotations = {n: own for n, own in arrays.items() if own.shape == (source.records,)}
     return source
 
 
-def _main_array(shapes: Shapes, options: ReadOptions) -> str:
-    matrices = [name for name, shape in shapes.items() if len(shape) > 1] or list(shapes)
-    if options.layer is not None and len(matrices) > 1:
-        if options.layer not in matrices:
-            raise InputError(f"has no array {options.layer!r}; {suggest(options.layer, matrices)}")
-        return options.layer
-    usual = [name for name in ("X", "images") if name in matrices]
-    if usual or len(matrices) == 1:
-        return (usual or matrices)[0]
-    raise InputError(f"holds {listed(matrices) or 'no arrays'}; name the records' one with --layer")
+def main_array(arrays: Mapping[str, Stored], reading: Reading) -> str:
+    matrices = [name for name, own in arrays.items() if len(own.shape) > 1]
+    return reading.choose("array", matrices or list(arrays), ("X", "images", "fea"))

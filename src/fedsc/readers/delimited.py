@@ -1,87 +1,139 @@
-"""CSV and TSV files, also gzipped."""
+"""CSV, TSV and the like, also gzipped. pyarrow splits them, but for rows of an odd length."""
 
 import csv
 import gzip
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow
 
 from fedsc.errors import InputError
 from fedsc.readers import limits
-from fedsc.readers.cells import Cells, spells_number
-from fedsc.readers.layout import cells_source
-from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import Source
+from fedsc.readers.cells import NUMBER, Cells, text_table
+from fedsc.readers.layout import find_table
+from fedsc.readers.source import Reading, Source
 
 _DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_PREAMBLE = re.compile(r"[#!](?![,;\t])|\s*$")
 
 
-def read(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
-    return cells_source(_cells(read_bytes(path), options), options, features)
+def read(path: Path, reading: Reading) -> Source:
+    return find_table(_cells(read_utf8(path, reading), reading), reading)
 
 
-def read_bytes(path: Path) -> bytes:
-    """The content, unpacked if it is gzipped."""
+def read_utf8(path: Path, reading: Reading) -> bytes:
     limits.check_text_size(path.stat().st_size)
     content = path.read_bytes()
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    unpacked = io.BytesIO()
-    with gzip.open(io.BytesIO(content)) as file:
-        while block := file.read(2**24):
-            unpacked.write(block)
-            limits.check_text_size(unpacked.tell())
-    return unpacked.getvalue()
-
-
-def _cells(content: bytes, options: ReadOptions) -> Cells:
+    if content.startswith(b"\x1f\x8b"):
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limits.MAX_TEXT_BYTES + 1)
+        limits.check_text_size(len(content))
+    given = reading.options.encoding
     # JSON's rule tells UTF-8, -16 and -32 apart, with or without a byte-order mark.
-    for encoding in (
-        [options.encoding] if options.encoding else [json.detect_encoding(content), "cp1252"]
-    ):
+    for encoding in [given] if given else [json.detect_encoding(content), "cp1252"]:
         try:
-            lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-            name = _delimiter(list(islice(lines, 200)), options)
-            limits.check_text_size(cells=content.count(_DELIMITERS[name].encode()))
-            lines.seek(0)
-            cells = Cells.from_rows(_rows(lines, name))
+            text = content.decode(encoding)
         except UnicodeError:
             continue
         except LookupError:
             raise InputError(f"there is no encoding {encoding!r}; check --encoding") from None
-        cells.point_is_usual = name != "semicolon"
-        return cells
+        if encoding == "cp1252" != given:
+            reading.warnings.append(
+                "the text is not Unicode, so it was read as Windows-1252 (cp1252); if names or "
+                "ids look wrong, give --encoding, such as --encoding cp1251"
+            )
+        return content if encoding == "utf-8" != given else text.removeprefix("\ufeff").encode()
     raise InputError("is not text in the expected encoding; save it as UTF-8, or give --encoding")
 
 
-def _delimiter(lines: list[str], options: ReadOptions) -> str:
-    """The one that leaves the most of the text as numbers."""
-    if options.delimiter != "auto":
-        return options.delimiter
+def _cells(content: bytes, reading: Reading) -> Cells:
+    # A tool's own lines follow no rule of quoting, so each is split alone.
+    preamble = list(takewhile(_PREAMBLE.match, _lines(content)))
+    content = content[len("".join(preamble).encode()) :] or b"\n"
+    head = list(islice(_lines(content), 200))
+    sample = [line for line in head if not _PREAMBLE.match(line)] or preamble + head
+    mark = _DELIMITERS.get(reading.options.delimiter) or _delimiter(sample)
+    width = _usual_width(sample, mark)[0]
+    if mark == " " and b'"' not in content:
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines()) + b"\n"
+    elif mark != " " and f'{mark} "' in "".join(head):  # pyarrow would keep these quotes
+        content = re.sub(rb'(?<=[%s]) +"(?!"[^,\r\n])' % mark.encode(), b'"', content)
+    limits.check_text_size(cells=content.count(mark.encode()))
+    if b'"' in content and any(line.count(b'"') % 2 for line in content.splitlines()):
+        for _ in _split(_lines(content), mark, len(preamble)):  # pyarrow lets a stray quote pass
+            pass
 
-    def digits(name: str) -> int:
-        rows = (next(csv.reader([line[:1000]], delimiter=_DELIMITERS[name])) for line in lines)
-        return sum(len(cell) for row in rows if len(row) > 1 for cell in row if spells_number(cell))
+    odd: list[arrow.InvalidRow] = []
+    names = list(map(str, range(width)))
+    block = min(2**22 + 256 * max(map(len, head)), 2**30)
+    table = arrow.read_csv(
+        pa.py_buffer(content),
+        arrow.ReadOptions(use_threads=False, block_size=block, column_names=names),
+        arrow.ParseOptions(
+            delimiter=mark,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: odd.append(row) or "skip",  # type: ignore[func-returns-value]
+        ),
+        arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    rows = {n: next(_split([line], mark, n, strict=False), []) for n, line in enumerate(preamble)}
+    for row in odd:
+        number = len(preamble) + row.number - 1
+        rows[number] = next(_split([row.text], mark, number), [])
+    lengths = np.full(len(table) + len(rows), width)
+    lengths[list(rows)] = list(map(len, rows.values()))
+    limits.check_text_size(cells=len(lengths) * int(lengths.max()))
+    if rows:
+        own = text_table(row or [""] for row in rows.values())
+        places = np.concatenate([np.delete(np.arange(len(lengths)), list(rows)), list(rows)])
+        table = pa.concat_tables([table, own], promote_options="default").take(np.argsort(places))
+    cells = Cells(table, reading.options.decimal, point_is_usual=mark != ";")
+    cells.lengths = lengths
+    return cells
 
-    # Spaces also stand inside ids and titles, so they must win clearly.
-    scores = {name: digits(name) / (3 if name == "space" else 1) for name in _DELIMITERS}
+
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+
+
+def _usual_width(lines: list[str], mark: str) -> tuple[int, float]:
+    """The most common number of cells, and the share of the lines that have it."""
+    widths = (len(re.sub('"[^"]*"', "x", line).split(mark.strip(" ") or None)) for line in lines)
+    [(width, count)] = Counter(width for width in widths if width > 1).most_common(1) or [(1, 0)]
+    return width, count / len(lines)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that leaves the most of the text as numbers, in rows of one length."""
+
+    def score(mark: str) -> float:
+        rows = (next(csv.reader([line[:1000]], delimiter=mark)) for line in lines)
+        cells = (cell for row in rows if len(row) > 1 for cell in row)
+        digits = sum(len(cell) for cell in cells if NUMBER.fullmatch(cell.strip()))
+        # Spaces also stand inside ids and titles, so they must win clearly.
+        return digits * _usual_width(lines, mark)[1] ** 3 / (3 if mark == " " else 1)
+
+    scores = {mark: score(mark) for mark in _DELIMITERS.values()}
     if not any(scores.values()):
-        scores = {name: "".join(lines).count(_DELIMITERS[name]) for name in list(scores)[:-1]}
+        scores = {mark: "".join(lines).count(mark) for mark in scores if mark != " "}
     return max(scores, key=scores.__getitem__)
 
 
-def _rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, list[str]]]:
-    if name == "space":
-        lines = (line.strip() for line in lines)
-    reader = csv.reader(lines, delimiter=_DELIMITERS[name], skipinitialspace=True, strict=True)
-    line = 1
+def _split(lines: Iterable[str], mark: str, above: int, strict: bool = True) -> Iterator[list[str]]:
+    lines = (line.strip() for line in lines) if mark == " " else lines
+    reader, done = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=strict), 0
     try:
         for row in reader:
-            yield line, row
-            line = reader.line_num + 1
+            yield row
+            done = reader.line_num
     except csv.Error as error:
         raise InputError(
-            f"row {line} cannot be split into cells ({error}); look for a stray quote there"
+            f"row {above + done + 1} cannot be split into cells ({error}); look for a stray quote"
         ) from None

@@ -1,7 +1,5 @@
 """A folder of images, each one record of grey pixels. The column `folder` names its subfolder."""
 
-import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +9,21 @@ from fedsc.errors import InputError
 from fedsc.numerics.images import as_pixels
 from fedsc.numerics.points import Array
 from fedsc.readers.limits import check_size
-from fedsc.readers.names import counted, pixel_names
-from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import Source, matrix_source
-
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".webp"}
+from fedsc.readers.names import counted, files_in, pixel_names
+from fedsc.readers.source import Reading, Source, matrix_source
+from fedsc.readers.table import IMAGES
 
 
-def read(folder: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
-    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    files = [path for path in files if not any(part.startswith(".") for part in path.parts)]
-    images = sorted((path for path in files if path.suffix.lower() in _SUFFIXES), key=_natural)
+def read(folder: Path, reading: Reading) -> Source:
+    files, size = files_in(folder), reading.options.image_size
+    images = [path for path in files if path.suffix.lower() in IMAGES]
     if not images:
-        raise InputError("is a folder with no images and no 10x matrix.mtx; give a file in it")
-    shape = _pixels(folder, images[0], options.image_size).shape
+        raise InputError("is a folder with no images, Parquet or matrix.mtx; give a file in it")
+    shape = _pixels(folder, images[0], size).shape
     check_size(len(images), shape[0] * shape[1])
     matrix = np.empty((len(images), shape[0] * shape[1]), np.float32)
     for row, path in enumerate(images):
-        pixels = _pixels(folder, path, options.image_size)
+        pixels = _pixels(folder, path, size)
         if pixels.shape != shape:
             raise InputError(
                 f"{path} is {pixels.shape[1]} × {pixels.shape[0]} pixels, but {images[0]} is "
@@ -36,18 +31,13 @@ def read(folder: Path, options: ReadOptions, features: Sequence[str] | None) -> 
             )
         matrix[row] = pixels.ravel()
     ids = "the file names", [path.as_posix() for path in images]
-    source = matrix_source(matrix, options, features, pixel_names(shape), ids, False)
+    source = matrix_source(matrix, reading, pixel_names(shape), ids)
     source.named = False
-    source.annotations["folder"] = lambda: [path.parent.as_posix() for path in images]
-    source.notes.append(f"grey images of {shape[1]} × {shape[0]}")
+    source.annotations["folder"] = [path.parent.as_posix() for path in images]
+    reading.notes.append(f"grey images of {shape[1]} × {shape[0]}")
     if len(files) > len(images):
-        source.notes.append(f"skipped {counted(len(files) - len(images), 'other file')}")
+        reading.notes.append(f"skipped {counted(len(files) - len(images), 'other file')}")
     return source
-
-
-def _natural(path: Path) -> tuple[list[str], str]:
-    """2.png comes before 10.png."""
-    return [re.sub(r"\d+", lambda run: run[0].zfill(20), part) for part in path.parts], str(path)
 
 
 def _pixels(folder: Path, path: Path, size: int | None) -> Array:

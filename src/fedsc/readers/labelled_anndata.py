@@ -13,6 +13,7 @@ from fedsc import __version__
 from fedsc.atomic import replacing
 from fedsc.errors import warn
 from fedsc.numerics.points import Array
+from fedsc.readers.anndata_files import read_whole
 from fedsc.readers.source import as_text
 from fedsc.readers.table import Table
 
@@ -48,7 +49,7 @@ def _original(table: Table) -> anndata.AnnData | None:
     if path is None:
         return None
     if path.exists():
-        data = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+        data = read_whole(path)
         columns = [data.obs_names, *(column for _, column in data.obs.items())]
         if any(as_text(column) == table.ids for column in columns):
             return data

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
 _WHO = (
     "sample|subject|patient|participant|record|case|cell|row|specimen|donor|person|individual|"
@@ -19,11 +20,27 @@ _LABEL = re.compile(
 )
 _DONOR = re.compile(r"(donor|patient|subject|participant|individual|person) ?(id|no|nr|number)? ?")
 _FEATURE = re.compile(r"(genes?|features?|probe|protein|symbol|variable) ?(id|name|symbol)?s?")
+_TOTAL = re.compile(r"(grand |sub ?)?(total[a-z]*|sum|summe|gesamt|all|mean|average|avg)\b.*")
+_SUMMARY = re.compile(  # of HTSeq, with or without its underscores, and of STAR
+    r"x? ?(no feature|ambiguous|too low aqual|not aligned|alignment not unique)|"
+    r"n (unmapped|multimapping|nofeature|ambiguous)"
+)
+_ABOUT_FEATURES = re.compile(
+    r"((gene|transcript|effective|eff|exon) ?)?(length|width|description|(bio)?type)|chr|chrom|"
+    r"chromosome( name)?|seqnames?|strand|entrez ?(gene)? ?(id)?|(gene|transcript|probe) ?ids?"
+)
+_POSITION = re.compile(r"(chrom ?|gene )?(start|end|stop)( position)?")
 
 
 def loose(name: str) -> str:
     """Without case, and with the separators that R and people swap for each other made alike."""
-    return re.sub(r"[\s._-]+", " ", unicodedata.normalize("NFKC", name).strip().casefold())
+    name = unmarked(unicodedata.normalize("NFKC", name).strip())
+    return re.sub(r"[\s._-]+", " ", name.casefold())
+
+
+def unmarked(name: str) -> str:
+    """Without the `#` that starts some tools' headers."""
+    return re.sub(r"^#+\s*+(?!of |$)", "", name) if name.startswith("#") else name
 
 
 def named_like_id(name: str) -> bool:
@@ -43,6 +60,33 @@ def named_like_heading(name: str) -> bool:
     return loose(name) == "id" or bool(_FEATURE.fullmatch(loose(name))) or named_like_id(name)
 
 
+def named_like_total(name: str) -> bool:
+    return bool(_TOTAL.fullmatch(loose(name)))
+
+
+def tool_summary(name: str) -> bool:
+    """Whether a read counter keeps the reads that belong to no gene under this name."""
+    return bool(_SUMMARY.fullmatch(loose(name)))
+
+
+def describing_features(header: Sequence[str]) -> list[bool]:
+    """Which columns describe features in rows. Alone, `Start` and `End` may be samples."""
+    names = list(map(loose, header))
+    placed = any(name.startswith(("chr", "seqname", "strand")) for name in names)
+    found = [_ABOUT_FEATURES.fullmatch(n) or (placed and _POSITION.fullmatch(n)) for n in names]
+    return [bool(own) or (not c and any(names) and not names[0]) for c, own in enumerate(found)]
+
+
+def files_in(folder: Path) -> list[Path]:
+    """All but the hidden ones, relative to the folder. 2.png comes before 10.png."""
+
+    def natural(path: Path) -> tuple[list[str], str]:
+        return [re.sub(r"\d+", lambda run: run[0].zfill(20), p) for p in path.parts], str(path)
+
+    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted((f for f in files if not any(p.startswith(".") for p in f.parts)), key=natural)
+
+
 def numbered_names(count: int) -> list[str]:
     return [f"feature {number}" for number in range(1, count + 1)]
 
@@ -52,10 +96,6 @@ def pixel_names(shape: Sequence[int]) -> list[str]:
     for size in shape:
         names = [f"{name}_{index}" for name in names for index in range(size)]
     return names
-
-
-def count_matches(names: Iterable[str], features: Sequence[str] | None) -> int:
-    return len(set(map(loose, names)) & set(map(loose, features))) if features else 0
 
 
 def find_all(names: dict[int, str], wanted: Sequence[str]) -> list[list[int]]:

@@ -40,10 +40,15 @@ class ReadOptions(Schema):
         description="Where the features' names are: a column of `var` in an .h5ad file, `id` or "
         "`name` in 10x data, or a column of a table with features in rows.",
     )
+    feature_type: str | None = Field(
+        None,
+        description="Which features of 10x data to take, such as `Antibody Capture`, or `all`. "
+        "Default: Gene Expression.",
+    )
     layer: str | None = Field(
         None,
-        description="The layer of an .h5ad file (`raw` for raw.X), or the array in an .npz or "
-        "HDF5 file. Default: X.",
+        description="The matrix, where a file has several: a layer of AnnData or its `raw.X`, an "
+        "array of an .npz, HDF5 or MATLAB file, or a genome of 10x data. Default: X.",
     )
     sheet: str | None = Field(None, description="The sheet of a workbook with several tables.")
     header: Count | Literal["auto", "none"] = Field(
@@ -54,7 +59,7 @@ class ReadOptions(Schema):
     )
     decimal: Literal["auto", "point", "comma"] = Field("auto", description="The decimal mark.")
     encoding: str | None = Field(
-        None, description="A text file's encoding, if it is not UTF-8, UTF-16 or Windows-1252."
+        None, description="A text file's encoding, if it is not Unicode. Default: Windows-1252."
     )
     image_size: Count | None = Field(
         None, description="Resize a folder's images to this many pixels a side."

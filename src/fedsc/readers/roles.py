@@ -17,29 +17,30 @@ from fedsc.readers.names import (
     named_like_id,
     named_like_label,
     numbered_names,
+    tool_summary,
 )
-from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import Source
+from fedsc.readers.source import Reading, Source, as_text
 from fedsc.schema import suggest
+
+_WHOLE = re.compile(r"(-?\d{1,30})([.,]0*)?")
 
 
 class Roles:
     """Hands out a source's columns. Those still `free` at the end are the features."""
 
-    def __init__(
-        self, source: Source, options: ReadOptions, features: Sequence[str] | None
-    ) -> None:
+    def __init__(self, source: Source, reading: Reading) -> None:
+        options, features = reading.options, reading.features
         self.source, self.options, self.features = source, options, features
+        self.notes, self.warnings = reading.notes, reading.warnings
         self.free = dict(enumerate(source.columns))
         self.is_table = source.numeric is not None
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
         known = find_all(self.free, features) if features and source.named else []
         self.kept = {c for name in options.keep_columns for c in self._find(name)}
         self.kept.update(column for columns in known for column in columns)
         for name in options.ignore_columns:
             found = self._find(name)
-            if not found and features is None and self.is_table:
+            is_set_aside = loose(name) in map(loose, source.set_aside)
+            if not found and features is None and self.is_table and not is_set_aside:
                 raise self._no_such_column(name, "--ignore-columns")
             self._skip(found, "ignored")
 
@@ -47,11 +48,10 @@ class Roles:
         """The text of the column that an option names, which then is no feature."""
         if name is None:
             return None
-        for other, read in self.source.annotations.items():
-            if other == name or (
-                name not in self.source.annotations and loose(other) == loose(name)
-            ):
-                return read()
+        annotations = self.source.annotations
+        for other in [name, *annotations]:
+            if other in annotations and loose(other) == loose(name):
+                return as_text(annotations[other])
         found = self._find(name)
         if len(found) > 1:
             raise InputError(f"has {len(found)} columns named {name!r}; rename all but one")
@@ -122,6 +122,7 @@ class Roles:
         known = {column: name for name, columns in found for column in columns}
         numeric = self.source.numeric
         usable = [c for c in self.free if c in known or numeric is None or numeric[c]]
+        usable = [c for c in usable if c in known or not tool_summary(self.free[c])]
         return [known.get(column, self.free[column]) for column in usable]
 
     def _names_are_comparable(self, features: Sequence[str]) -> bool:
@@ -161,7 +162,8 @@ class Roles:
     def _skip(self, columns: list[int], how: str) -> None:
         names = [self.free.pop(column) for column in columns if column in self.free]
         if names:
-            self.notes.append(f"{how} column{'s' * (len(names) > 1)} {listed(names, 3)}")
+            what = "row" if self.source.turned else "column"
+            self.notes.append(f"{how} {what}{'s' * (len(names) > 1)} {listed(names, 3)}")
 
     def _likely_ids(self) -> int | None:
         source = self.source
@@ -176,23 +178,26 @@ class Roles:
         named.sort(key=lambda column: loose(free[column]) in ("index", "unnamed: 0"))
         for column in named + first:
             values = source.text(column)
-            worded = 2 * sum(bool(re.search(r"[^\W\d_eE]", v)) for v in values) > len(values)
-            padded = any(re.fullmatch(r"0\d+", value) for value in values)
-            id_like = worded or padded or (column in named and self._is_whole(column))
+            some = values[:: len(values) // 1000 + 1]
+            worded = 2 * sum(bool(re.search(r"[^\W\d_eE]", v)) for v in some) > len(some)
+            id_like = worded or bool(re.search(r"(?m)^0\d[\d -]*$", "\n".join(values)))
+            id_like = id_like or not source.numeric[column] or (source.indexed and not column)
             if not free[column] or (
-                len(set(values)) == len(values) and (id_like or not source.numeric[column])
+                len(set(values)) == len(values)
+                and (id_like or (column in named and self._whole_numbers(column) is not None))
             ):
                 return column
         return None
 
-    def _is_whole(self, column: int) -> bool:
-        return self._whole_numbers(column) is not None
-
     def _whole_numbers(self, column: int) -> list[int] | None:
         """The column's numbers, if all of them are whole."""
-        cells = [cell for cell in self.source.text(column) if re.search(r"\d", cell)]
-        found = [re.fullmatch(r"(-?\d{1,30})([.,]0*)?", cell) for cell in cells]
-        return [int(match[1]) for match in found if match] if all(found) else None
+        cells, numbers = self.source.text(column), dict[str, int]()
+        for cell in (cell for cell in cells if cell not in numbers):
+            if whole := _WHOLE.fullmatch(cell):
+                numbers[cell] = int(whole[1])
+            elif re.search(r"\d", cell):
+                return None
+        return [numbers[cell] for cell in cells if cell in numbers]
 
     def _warn_of_donors(self) -> None:
         source = self.source
@@ -201,7 +206,7 @@ class Roles:
         columns = [c for c in self.free if c not in self.kept] if self.is_table else []
         names = [*source.annotations, *(self.free[column] for column in columns)]
         for name in filter(named_like_donor, names):
-            values = source.annotations[name]() if name in source.annotations else None
+            values = as_text(source.annotations[name]) if name in source.annotations else None
             if len(set(values or source.text(source.columns.index(name)))) < source.records:
                 self.warnings.append(
                     f"several records share a value of {name!r}; give --donor-column to count "
@@ -226,13 +231,11 @@ class Roles:
         if numeric is not None:
             unsure = [column for column in self.free if column not in self.kept]
             self._skip([column for column in unsure if not numeric[column]], "skipped non-numeric")
+            self._skip([c for c in unsure if tool_summary(self.free.get(c, ""))], "skipped summary")
             for column in unsure:
-                name = self.free.get(column)
-                if (
-                    name
-                    and (named_like_id(name) or named_like_label(name))
-                    and self._is_whole(column)
-                ):
+                name = self.free.get(column, "")
+                suspect = named_like_id(name) or named_like_label(name)
+                if suspect and self._whole_numbers(column) is not None:
                     self._skip([column], "skipped")
                     self.warnings.append(
                         f"column {name!r} looks like ids or labels, so it is not a feature; settle "
@@ -260,7 +263,7 @@ class Roles:
                 or not (self.source.numbers(np.array(sample)) * 10 > min(values)).any()
             )
             odd_name = len(stems) == 1 and re.sub(r"\d+", "", name) not in stems and len(inner) > 2
-            alone_whole = not any(map(self._is_whole, sample))
+            alone_whole = all(self._whole_numbers(other) is None for other in sample)
             like_codes = 1 < distinct <= len(values) / 3 or (
                 distinct == len(values) and len(str(min(values))) == len(str(max(values)))
             )

@@ -11,18 +11,20 @@ from scipy import sparse
 
 from fedsc.errors import InputError, warn
 from fedsc.numerics.points import Array, Points
-from fedsc.readers.names import counted, listed
+from fedsc.readers.names import counted, files_in, listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.roles import Roles
-from fedsc.readers.source import Source
+from fedsc.readers.source import Reading, Source
 
 READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat"), "delimited"),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat", ".gct"), "delimited"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".npy", ".npz", ".h5", ".hdf5", ".h5ad"), "arrays"),
-    ".mtx": "single_cell",
+    **dict.fromkeys((".npy", ".npz", ".h5", ".hdf5", ".h5ad", ".zarr"), "arrays"),
+    ".mat": "matlab",
+    ".mtx": "tenx",
 }
+IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".webp"}
 _UNKNOWN_CLASSES = ("NA", "NaN", "nan")  # as R and NumPy write a gap
 
 
@@ -36,6 +38,7 @@ class Table:
     labels: Array | None  # of each record, as text; empty where the class is not known
     summary: str
     anndata_path: Path | None = None  # of the AnnData whose observations these records are
+    sites: Array | None = None  # of the usable records
 
     def spread(self, values: Array, missing: float) -> Array:
         """One value for each point -> one for each record."""
@@ -45,26 +48,27 @@ class Table:
 
 
 def read_table(
-    path: Path, options: ReadOptions, features: Sequence[str] | None = None, keep_gaps: bool = False
+    path: Path,
+    options: ReadOptions,
+    features: Sequence[str] | None = None,
+    keep_gaps: bool = False,
+    site_column: str | None = None,
 ) -> Table:
     """A user's file or folder. With `features`, the points have just those, in that order.
 
     With `keep_gaps`, the cells that `missing: mean` would fill from other records are NaN.
     """
-    if keep_gaps and options.missing == "mean":
-        options = options.model_copy(update={"missing": "gap"})
-    path = Path(path)
-    with _naming(path):
-        source = _read_source(path, options, features)
-        if not source.records:
+    with _opened(Path(path), options, features) as roles:
+        if not roles.source.records:
             raise InputError("has no records; check that it is the right file")
-        return _assemble(path, source, options, features)
+        missing = "gap" if keep_gaps and options.missing == "mean" else options.missing
+        return _assemble(path, roles, missing, site_column)
 
 
 def read_feature_names(path: Path, options: ReadOptions) -> tuple[list[str], str]:
     """The features and a summary line. A header alone, or a list of names, will also do."""
-    with _naming(path):
-        table = _assemble(path, _read_source(path, options, None), options, None)
+    with _opened(path, options, None) as roles:
+        table = _assemble(path, roles, options.missing)
     return table.features, table.summary
 
 
@@ -77,8 +81,7 @@ def shared_features(paths: Sequence[Path], options: ReadOptions) -> tuple[list[s
     shared: list[str] = []
     for path in paths:
         known = offered.get(paths[0])
-        with _naming(path):
-            roles = Roles(_read_source(path, options, known), options, known)
+        with _opened(path, options, known) as roles:
             roles.column(options.donor_column, "--donor-column", required=False)
             roles.column(options.label_column, "--label-column", required=False)
             roles.ids()
@@ -90,8 +93,6 @@ def shared_features(paths: Sequence[Path], options: ReadOptions) -> tuple[list[s
                     f"has none of the features of the files before it, such as "
                     f"{listed(known or [], 3)}; check --features-in-rows and --feature-column"
                 )
-        for warning in roles.warnings:
-            warn(f"{path}: {warning}")
     lines, kept = [f"The {len(paths)} files share {counted(len(shared), 'feature')}"], set(shared)
     for path, names in offered.items():
         if dropped := [name for name in names if name not in kept]:
@@ -102,30 +103,47 @@ def shared_features(paths: Sequence[Path], options: ReadOptions) -> tuple[list[s
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _opened(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Iterator[Roles]:
+    """The file's columns. Errors and warnings, also those from within the block, name the file."""
+    reading = Reading(options, features)
     try:
-        yield
+        with reading.files:
+            yield Roles(_read_source(path, reading), reading)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(". Also, ".join([f"{path}: {error}", *reading.warnings])) from None
+    for warning in dict.fromkeys(reading.warnings):
+        warn(f"{path}: {warning}")
 
 
-def _read_source(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
+def _reader(path: Path, reading: Reading) -> tuple[str, Path]:
+    """The module that reads the path, and what it is to read."""
     if not path.exists():
         raise InputError("no such file or folder; check the path")
-    if path.is_dir():
-        from fedsc.readers.single_cell import matrix_file
-
-        path = matrix_file(path) or path
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    reader = "image_folder" if path.is_dir() else READERS.get(suffix)
-    if reader is None:
+    if not path.is_dir():
+        if reader := READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix):
+            return reader, path
         raise InputError(
-            f"its format is not known from its name; give one of {', '.join(READERS)}, a 10x "
-            "folder or a folder of images"
+            f"its format is not known from its name; give one of {', '.join(READERS)}, or a folder "
+            "of 10x data, Parquet files or images"
         )
+    if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
+        return "arrays", path
+    files = files_in(path)
+    tenx = [file for file in files if file.name.endswith(("matrix.mtx", "matrix.mtx.gz"))]
+    if tenx := [file for file in tenx if len(file.parts) == 1] or tenx:
+        # Cell Ranger 2 has a folder for each genome.
+        found = {str(f).removesuffix(".gz").removesuffix("/matrix.mtx"): f for f in tenx[::-1]}
+        return "tenx", path / found[reading.choose("matrix", sorted(found))]
+    parts = sum(READERS.get(file.suffix.lower()) == "parquet" for file in files)
+    images = sum(file.suffix.lower() in IMAGES for file in files)
+    return "parquet" if parts > images else "image_folder", path
+
+
+def _read_source(path: Path, reading: Reading) -> Source:
+    reader, path = _reader(path, reading)
     module = import_module(f"fedsc.readers.{reader}")
     try:
-        return module.read(path, options, features)
+        return module.read(path, reading)
     except InputError:
         raise
     except PermissionError:
@@ -139,46 +157,41 @@ def _read_source(path: Path, options: ReadOptions, features: Sequence[str] | Non
         ) from error
 
 
-def _assemble(
-    path: Path, source: Source, options: ReadOptions, features: Sequence[str] | None
-) -> Table:
-    roles = Roles(source, options, features)
+def _assemble(path: Path, roles: Roles, missing: str, site_column: str | None = None) -> Table:
+    source, options = roles.source, roles.options
     donors = roles.column(options.donor_column, "--donor-column")
+    sites = roles.column(site_column, "site_column")
     labels = roles.column(options.label_column, "--label-column")
     whence, ids = roles.ids()
     columns, names = roles.feature_columns()
-    points, usable, gaps = _without_gaps(source, columns, options.missing)
-
-    facts = [
-        counted(source.records, "record"),
-        counted(len(names), "feature"),
-        f"ids from {whence}",
-    ]
-    donor_codes = None
-    if donors is not None:
-        donor_codes = _donor_codes(donors, ids, usable)
-        facts.append(counted(len(set(donor_codes.tolist())), "donor"))
+    points, usable, gaps = _without_gaps(source, columns, missing)
+    donor_of, site_of = _groups("donor", donors, ids, usable), _groups("site", sites, ids, usable)
     if len(set(ids)) < len(ids) or "" in ids:
         roles.warnings.append(
             f"some ids from {whence} are repeated or empty; the labels keep the records' order"
         )
-    for warning in roles.warnings:
-        warn(f"{path}: {warning}")
-    summary = "; ".join([f"{path}: {', '.join(facts)}", *source.notes, *roles.notes, *gaps])
+    facts = f"{counted(len(ids), 'record')}, {counted(len(names), 'feature')}, ids from {whence}"
+    if donor_of is not None:
+        facts += f", {counted(len(set(donor_of.tolist())), 'donor')}"
+    turned = ["features in rows"] * source.turned
+    summary = "; ".join([f"{path}: {facts}", *turned, *roles.notes, *gaps])
     classes = None if labels is None else np.array(labels, str)
     if classes is not None:
         classes[np.isin(classes, _UNKNOWN_CLASSES)] = ""
-    origin = path.absolute() if source.is_anndata else None
-    return Table(points, usable, ids, names, donor_codes, classes, summary, origin)
+    return Table(
+        points, usable, ids, names, donor_of, classes, summary, source.anndata_path, site_of
+    )
 
 
-def _donor_codes(donors: list[str], ids: list[str], usable: Array) -> Array:
-    """Spellings that differ only in case or spaces are one donor, which errs on the safe side."""
-    codes = np.array(["".join(donor.split()).casefold() for donor in donors], str)
+def _groups(what: str, names: list[str] | None, ids: list[str], usable: Array) -> Array | None:
+    """Spellings that differ only in case or spaces are one group, which errs on the safe side."""
+    if names is None:
+        return None
+    codes = np.array(["".join(name.split()).casefold() for name in names], str)
     unknown = np.isin(codes, ("", "na", "n/a", "#n/a", "nan", "null", "none")) & usable
     if unknown.any():
         raise InputError(
-            f"the record {ids[int(np.argmax(unknown))]!r} has no donor; fill in the donor column"
+            f"the record {ids[int(np.argmax(unknown))]!r} has no {what}; fill in the {what} column"
         )
     return codes[usable]
 

@@ -19,6 +19,7 @@ from fedsc.errors import InputError, Notes, warn_count
 from fedsc.numerics.points import Array, Points
 from fedsc.readers.array_files import open_records
 from fedsc.readers.options import ReadOptions
+from fedsc.readers.tenx import companion_files
 from fedsc.schema import Count, Schema, suggest
 from fedsc.sweep.plan.fingerprints import digest, file_stamp
 from fedsc.sweep.plan.steps import BOOKKEEPING
@@ -159,16 +160,14 @@ class Table(ReadOptions, Source):
 
     def read(self) -> tuple[Points, dict[str, Array]]:
         """The usable records, and their `rows`, `labels`, `sites` and `donors` numbered from 0."""
-        path, codes = self.paths()[0], {}
-        roles = {"sites": self.site_column, "donors": self.donor_column}
-        columns = {role: column for role, column in roles.items() if column}
-        for role, column in columns.items() or [("", "")]:
-            # The reader takes one such column at a time, and must pass over the other.
-            ignored = (*self.ignore_columns, *set(columns.values()) - {column})
-            changes = {"donor_column": column or None, "ignore_columns": ignored}
-            table = readers.read_table(path, self.model_copy(update=changes))
-            if table.donors is not None:
-                codes[role] = np.unique(table.donors, return_inverse=True)[1]
+        path = self.paths()[0]
+        table = readers.read_table(path, self, site_column=self.site_column)
+        groups = {"sites": table.sites, "donors": table.donors}
+        codes = {
+            role: np.unique(names, return_inverse=True)[1]
+            for role, names in groups.items()
+            if names is not None
+        }
         if table.labels is not None:
             names, labels = np.unique(
                 np.append(table.labels[table.usable], ""), return_inverse=True
@@ -235,7 +234,7 @@ class Sites(ReadOptions, Source):
 
 
 def _with_companions(paths: list[Path]) -> list[Path]:
-    return paths + [file for path in paths for file in readers.companion_files(path)]
+    return paths + [file for path in paths for file in companion_files(path)]
 
 
 SOURCES: dict[str, type[Source]] = {
