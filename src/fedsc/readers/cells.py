@@ -41,9 +41,10 @@ def text_table(rows: Iterable[Sequence[str]]) -> pa.Table:
 
 
 class Cells:
-    def __init__(self, table: pa.Table, decimal: str, point_is_usual: bool = True) -> None:
-        """The table's columns hold text or numbers. `point_is_usual`: 1.234 needs no evidence."""
-        self.table, self.point_is_usual = table, point_is_usual
+    def __init__(self, table: pa.Table, decimal: str, delimiter: str = ",") -> None:
+        """The table's columns hold text or numbers."""
+        self.table, self.delimiter = table, delimiter
+        self.point_is_usual = delimiter != ";"  # so that 1.234 needs no further evidence
         self.mark = {"point": ".", "comma": ","}.get(decimal)
         self.lengths = np.full(table.num_rows, table.num_columns)  # of the rows, as typed
         self.kinds, self.values = np.full(table.shape, TYPED, np.uint8), np.empty(table.shape)
@@ -128,6 +129,7 @@ def _matches(text: pa.Array, pattern: str) -> Array:
 
 
 def _likelier_mark(text: pa.Array) -> str | None:
+    text = pc.utf8_trim_whitespace(text)
     points, commas = (_matches(text, pattern).sum() for pattern in _WITH_MARK.values())
     return None if points == commas else ".,"[int(commas > points)]
 

@@ -21,7 +21,7 @@ from fedsc.readers.layout import find_table
 from fedsc.readers.source import Reading, Source
 
 _DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-_PREAMBLE = re.compile(r"[#!](?![,;\t])|\s*$")
+_PREAMBLE = re.compile(r"[#!](?![,;|\t\d])|\s*$")
 
 
 def read(path: Path, reading: Reading) -> Source:
@@ -57,12 +57,16 @@ def _cells(content: bytes, reading: Reading) -> Cells:
     preamble = list(takewhile(_PREAMBLE.match, _lines(content)))
     content = content[len("".join(preamble).encode()) :] or b"\n"
     head = list(islice(_lines(content), 200))
-    sample = [line for line in head if not _PREAMBLE.match(line)] or preamble + head
+    sample = [line for line in head if line.strip()]
+    sample = sample if sample[1:] else [*preamble[-200:], *head]  # ids may start with # too
     mark = _DELIMITERS.get(reading.options.delimiter) or _delimiter(sample)
     width = _usual_width(sample, mark)[0]
-    if mark == " " and b'"' not in content:
-        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines()) + b"\n"
-    elif mark != " " and f'{mark} "' in "".join(head):  # pyarrow would keep these quotes
+    if mark == " ":  # any run of spaces is one delimiter
+        lines = content.splitlines()
+        content = b"".join(
+            (s.strip() if b'"' in s else b" ".join(s.split())) + b"\n" for s in lines
+        )
+    elif f'{mark} "' in "".join(head):  # pyarrow would keep these quotes
         content = re.sub(rb'(?<=[%s]) +"(?!"[^,\r\n])' % mark.encode(), b'"', content)
     limits.check_text_size(cells=content.count(mark.encode()))
     if b'"' in content and any(line.count(b'"') % 2 for line in content.splitlines()):
@@ -94,7 +98,7 @@ def _cells(content: bytes, reading: Reading) -> Cells:
         own = text_table(row or [""] for row in rows.values())
         places = np.concatenate([np.delete(np.arange(len(lengths)), list(rows)), list(rows)])
         table = pa.concat_tables([table, own], promote_options="default").take(np.argsort(places))
-    cells = Cells(table, reading.options.decimal, point_is_usual=mark != ";")
+    cells = Cells(table, reading.options.decimal, mark)
     cells.lengths = lengths
     return cells
 

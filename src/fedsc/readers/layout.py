@@ -11,7 +11,7 @@ from fedsc.readers.direction import table_source
 from fedsc.readers.names import counted, loose, named_like_heading, named_like_total, unmarked
 from fedsc.readers.source import Reading, Source
 
-_TOOLS_MARK = re.compile(r"!|#(?!\d+$|N/A$)")
+_MARKED_ID = re.compile(r"[#!][^#\s]")  # no comment, if the table's last rows start so too
 
 
 def find_table(cells: Cells, reading: Reading) -> Source:
@@ -109,7 +109,10 @@ def _header_and_body(
     """`starts` has the first cell of each row. Comments are left out of the body."""
     kinds, asked = cells.kinds[rows], reading.options.header
     is_number, is_text = kinds >= DECORATED, kinds == TEXT
-    marked = np.array([s[:1] in "#!" and bool(_TOOLS_MARK.match(s)) for s in starts])
+    marked = np.array([start.startswith(("#", "!")) and start != "#N/A" for start in starts])
+    last = [starts[row] for row in np.flatnonzero(is_number.any(axis=1))[-5:]]
+    if 2 * sum(bool(_MARKED_ID.match(start)) for start in last) > len(last):
+        marked &= [not _MARKED_ID.match(start) for start in starts]
     plain = np.flatnonzero(~marked if is_number[~marked].any() else rows >= 0)
     measured = is_number[plain].sum(axis=0) >= is_text[plain[len(plain) // 2 :]].sum(axis=0).clip(1)
     numbers, texts, used = (
@@ -180,9 +183,10 @@ def _names(cells: Cells, header: int, body: Array, reading: Reading) -> list[str
     """The header's cells, each above its own column."""
     names, length = cells.row(header), cells.lengths[header]
     usual, longest = np.median(cells.lengths[body]), cells.lengths[body].max()
-    if names[0] == "#" and any(names[longest:]):
+    if names[0] == "#" and cells.delimiter.isspace() and any(names[longest:]):
         return [*names[1:], ""]
-    names[0] = unmarked(names[0])
+    if sum(name.startswith("#") for name in names) == 1:
+        names[0] = unmarked(names[0])
     if usual == length + 1 and cells.kinds[body, length].any():  # R leaves out the ids' name
         return ["", *names[:-1]]
     if any(names[longest:]):

@@ -40,7 +40,7 @@ def loose(name: str) -> str:
 
 def unmarked(name: str) -> str:
     """Without the `#` that starts some tools' headers."""
-    return re.sub(r"^#+\s*+(?!of |$)", "", name) if name.startswith("#") else name
+    return re.sub(r"^#+\s*+(?!of |\d|$)", "", name) if name.startswith("#") else name
 
 
 def named_like_id(name: str) -> bool:

@@ -35,7 +35,7 @@ class Reading:
         in_header, in_rows = self.matches(across), self.matches(down)
         # Row numbers can equal features named 0, 1, 2…, and do not show that those are in rows.
         row_numbers = (in_header or not across) and all(name.isdigit() for name in down)
-        if in_header == in_rows or row_numbers:
+        if in_header == in_rows or (in_rows and row_numbers):
             return self.options.features_in_rows
         return in_rows > in_header
 
