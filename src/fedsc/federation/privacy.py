@@ -46,12 +46,13 @@ def deviation(epsilon: float, delta: float, share: float) -> float:
 
 
 class Budget:
-    """`units` has each record's donor as a number, or is None if each record is a unit."""
+    """`units` has each record's donor as a number; without donors, each record has its own."""
 
     def __init__(
-        self, epsilon: float, delta: float, units: Array | None, rng: np.random.Generator
+        self, epsilon: float, delta: float, units: Array, rng: np.random.Generator
     ) -> None:
         self.epsilon, self.delta, self.left = epsilon, delta, 1.0
+        self.records = len(units)  # secret: only for the length of `bins`
         self._units, self._rng = units, rng
 
     def deviation(self, share: float) -> float:
@@ -70,15 +71,15 @@ class Budget:
             lengths = np.sqrt(np.vecdot(block, block))
             sound = np.flatnonzero(np.isfinite(lengths))  # an overflow must not show
             factors = weights[part][sound] / np.maximum(lengths[sound], 1)
-            total += sparse.csr_array((factors, (bins[part][sound], sound)), (n_bins, len(block))) @ block
+            adding = sparse.csr_array((factors, (bins[part][sound], sound)), (n_bins, len(block)))
+            total += adding @ block
         return self._release(total, share)
 
     def _weights(self, bins: Array) -> Array:
         """A unit with n_j records in bin j is weighted 1/√Σn_j², and so adds a length of 1."""
-        if self._units is None:
-            return np.ones(len(bins))
-        cells, counts = np.unique(np.column_stack((self._units, bins)), axis=0, return_counts=True)
-        return np.bincount(cells[:, 0], counts.astype(np.float64) ** 2)[self._units] ** -0.5
+        span = bins.max(initial=0) + 1
+        cells, counts = np.unique(self._units * span + bins, return_counts=True)
+        return np.bincount(cells // span, counts.astype(np.float64) ** 2)[self._units] ** -0.5
 
     def _release(self, values: Array, share: float) -> Array:
         if not 0 < share <= self.left + 1e-9 or values.size > _MOST_VALUES:

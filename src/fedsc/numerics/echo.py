@@ -51,4 +51,6 @@ def exceeds_chance(echoes: Array) -> bool:
     """From independent results of `echo`, one in each row."""
     found, errors = echoes.astype(np.float64).T
     precisions = 1 / np.maximum(errors, 1e-3) ** 2
-    return bool(np.average(found, weights=precisions) > _NEGLIGIBLE + _ERRORS / precisions.sum() ** 0.5)
+    return bool(
+        np.average(found, weights=precisions) > _NEGLIGIBLE + _ERRORS / precisions.sum() ** 0.5
+    )

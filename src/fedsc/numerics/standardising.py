@@ -6,7 +6,14 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fedsc.numerics.points import Array, Directions, Points, dense, distinct_directions, squared_lengths
+from fedsc.numerics.points import (
+    Array,
+    Directions,
+    Points,
+    dense,
+    distinct_directions,
+    squared_lengths,
+)
 
 _ROUNDING = 1e-12  # a spread below this share of the mean is that of a constant
 

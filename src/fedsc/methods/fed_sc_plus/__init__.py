@@ -16,4 +16,5 @@ METHOD = FederatedMethod(
     relabel,
     predict,
     seconds,
+    version=2,
 )

@@ -55,15 +55,18 @@ def find_batches(points: Array, metric: Array, devices: Array, weights: Array, h
 
     # A device with few classes, or few pieces, has a mean that says little about its shift.
     whitened_centred = centred @ metric
-    gains = np.subtract(*(matches(own, devices, whitened_centred, devices) for own in (whitened_centred, whitened)))
+    gains = np.subtract(
+        *(matches(own, devices, whitened_centred, devices) for own in (whitened_centred, whitened))
+    )
     shifts[np.bincount(devices, gains) < -CLEAR_GAIN * np.bincount(devices)] = 0
     if len(points) <= _MOST_PAIRED:
         paired = _paired_shifts(points, metric, devices, shifts)
-        gain = np.subtract(*(agreement((points - own[devices]) @ metric) for own in (paired, shifts)))
+        gain = np.subtract(
+            *(agreement((points - own[devices]) @ metric) for own in (paired, shifts))
+        )
         if gain > CLEAR_GAIN:
             shifts = paired
     return Batches(True, shifts, np.array([before, after]))
-
 
 
 def matches(queries: Array, homes: Array, points: Array, devices: Array) -> Array:

@@ -41,7 +41,9 @@ class Comparison:
         if len(components) > most or len(eigenvalues) < 3:
             return np.full(3, min(max(len(components), 1), most))
         points = self.geometry.points
-        return favourite_counts(self.graph, points, eigenvalues, lambda n: self.labels(n, components))
+        return favourite_counts(
+            self.graph, points, eigenvalues, lambda n: self.labels(n, components)
+        )
 
     @cached_property
     def _tree(self) -> AverageLinkage:
@@ -61,7 +63,9 @@ def find_clusters(pool: Pool, count: int, batch: str, seed: int) -> Clusters:
     def by(geometry: Means | Spans) -> Clusters:
         comparison = Comparison(geometry, seed)
         labels = np.unique(comparison.labels(count), return_inverse=True)[1]
-        return Clusters(comparison, labels, 1 - float(share_within(comparison.graph, labels).mean()))
+        return Clusters(
+            comparison, labels, 1 - float(share_within(comparison.graph, labels).mean())
+        )
 
     spans = by(Spans(pool)) if pool.two_sided else None
     if spans and spans.cut < _CLEAN_CUT:

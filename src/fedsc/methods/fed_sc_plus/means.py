@@ -53,7 +53,9 @@ class Means:
         """Each piece with its neighbours on other devices; for signals, as a sparse sum of them."""
         size = len(self.points)
         few = min(NEIGHBOURS, max(2, size // _PIECES_PER_NEIGHBOUR))
-        count = {"signal": _CANDIDATES, "counts": min(NEIGHBOURS, 2 + size // 8)}.get(self.pool.kind, few)
+        count = {"signal": _CANDIDATES, "counts": min(NEIGHBOURS, 2 + size // 8)}.get(
+            self.pool.kind, few
+        )
         found = map_blocks(lambda rows: self._nearest(rows, count), np.arange(size), _BLOCK)
         columns, cosines = (np.vstack(parts) for parts in zip(*found, strict=True))
         if self.pool.kind != "signal":

@@ -60,7 +60,9 @@ class FedSCPlusSettings(FederatedSettings):
             raise ValueError("bounds are only for the kind table; remove them")
         for number, (low, high) in enumerate(self.bounds or (), 1):
             if not -1e100 < low < high < 1e100:
-                raise ValueError(f"bounds: feature {number} has {low:g} to {high:g}; give low, high")
+                raise ValueError(
+                    f"bounds: feature {number} has {low:g} to {high:g}; give low, high"
+                )
         return self
 
     @field_validator("batch", mode="before")

@@ -35,7 +35,9 @@ class Spans:
         shared = self.points.mean(axis=0)
         self.shared = unit_rows(shared[None], np.float32)[0]
         self.damping = min(1, _DAMPING * float(shared @ shared))
-        self.vectors = pool.vectors - self.damping * np.outer(pool.vectors @ self.shared, self.shared)
+        self.vectors = pool.vectors - self.damping * np.outer(
+            pool.vectors @ self.shared, self.shared
+        )
         # Weights between none, which would let noise count in full, and the spread itself.
         lengths = np.linalg.norm(self.vectors, axis=1)
         weights = lengths / np.sqrt(np.bincount(pool.owners, lengths**2) + 1e-30)[pool.owners]

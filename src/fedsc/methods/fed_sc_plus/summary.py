@@ -7,9 +7,9 @@ from fedsc.errors import InputError, progress
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.method import lasso_seconds
 from fedsc.federation.pieces import piece_counts
+from fedsc.federation.privacy import Budget
 from fedsc.methods.fed_sc_plus import segmentation
 from fedsc.methods.fed_sc_plus.kinds import KINDS, Kind, warn_of_another_kind
-from fedsc.federation.privacy import Budget
 from fedsc.methods.fed_sc_plus.private import private_upload
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, typed
@@ -26,17 +26,22 @@ def summarize(
 ) -> tuple[LocalState, Upload]:
     kind, width = settings.kind, points.shape[1]
     if points.shape[0] and settings.bounds is not None and len(settings.bounds) != width:
-        raise InputError(f"bounds has {len(settings.bounds)} pairs; give one for each of the {width} features")
+        raise InputError(
+            f"bounds has {len(settings.bounds)} pairs; give one for each of the {width} features"
+        )
     warn_of_another_kind(points, kind)
     distinct = distinct_records(points, kind)
     graph = sparse.csr_array((distinct.points.shape[0],) * 2)
     if settings.epsilon is None:
         upload, pieces, graph = _plain_upload(points, distinct, groups, settings, rng) or (
-            empty_upload(width, kind), np.full(points.shape[0], UNASSIGNED), graph
+            empty_upload(width, kind),
+            np.full(points.shape[0], UNASSIGNED),
+            graph,
         )
     else:
         progress("grouping the records under noise")
-        budget = Budget(settings.epsilon, settings.delta, groups, rng)
+        units = np.arange(points.shape[0]) if groups is None else groups
+        budget = Budget(settings.epsilon, settings.delta, units, rng)
         upload, pieces = private_upload(points, budget, settings, rng)
         if len(upload["sizes"]) and graph.shape[0] > 1:  # it never leaves, so it may be exact
             graph = _view(distinct, kind).graph()

@@ -34,7 +34,6 @@ _PROBED_POINTS = 64
 _TESTED_POINTS = 500
 
 
-
 def distinct_records(points: Points, kind: Kind) -> Directions:
     """Each record once, normalised. A rescaled signal, or cell, is a copy."""
     if kind == "signal":
@@ -55,9 +54,7 @@ class SignalView:
 
     def graph(self) -> Graph:
         """The elastic net's. Unscaled coefficients leave an outlier only weakly tied."""
-        coefficients = self_expression(
-            self.coordinates, GAMMA, l1_ratio=_L1_RATIO, positive=True
-        )
+        coefficients = self_expression(self.coordinates, GAMMA, l1_ratio=_L1_RATIO, positive=True)
         return coefficient_graph(coefficients, normalize=False)
 
     def describe(self, pieces: Array, sizes: Array) -> dict[str, Array]:
@@ -97,7 +94,9 @@ class FeatureView:
         self.centre, self.spread = moments(records)
         self.scales = feature_scales(self.spread, kind)
         self.scaled = Standardised.of(records, self.centre, self.scales)
-        self.coordinates = unit_rows(lifted(leading_coordinates(self.scaled, _AXES[kind])), np.float32)
+        self.coordinates = unit_rows(
+            lifted(leading_coordinates(self.scaled, _AXES[kind])), np.float32
+        )
 
     def graph(self) -> Graph:
         return neighbour_graph(*nearest_neighbours(self.coordinates, NEIGHBOURS, positive=True))
