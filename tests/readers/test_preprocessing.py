@@ -4,6 +4,9 @@ from scipy import sparse
 
 from fedsc.datasets.preprocessing import preprocess
 from fedsc.errors import InputError
+from fedsc.numerics.points import dense
+from fedsc.readers.options import ReadOptions
+from fedsc.sites.records import read_records
 
 
 def test_values_and_untouched_input():
@@ -23,3 +26,18 @@ def test_a_large_sparse_matrix_stays_sparse():
 def test_negative_values_are_not_counts():
     with pytest.raises(InputError, match="needs counts"):
         preprocess(np.array([[1.0, -0.5]]), "log1p")
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz"])
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        ("none", [[1, np.nan, 3], [0, 2, 2]]),
+        ("library-log1p", np.log([[2501, np.nan, 7501], [1, 5001, 5001]])),
+    ],
+)
+def test_a_site_can_keep_its_gaps(tmp_path, suffix, how, expected):
+    counts, path = np.array([[1, np.nan, 3], [0, 2, 2]]), tmp_path / f"a{suffix}"
+    np.save(path, counts) if suffix == ".npy" else sparse.save_npz(path, sparse.csr_array(counts))
+    table = read_records(path, ReadOptions(missing="mean"), None, how, keep_gaps=True)
+    np.testing.assert_allclose(dense(table.points), expected)

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from fedsc.datasets.preprocessing import Preprocessing, preprocess
 from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy, normalized_mutual_information
-from fedsc.numerics.points import UNASSIGNED, Array
+from fedsc.numerics.points import UNASSIGNED, Array, Points
 from fedsc.readers import Table, read_table, write_labels
 from fedsc.readers.labels_file import labels_format
 from fedsc.readers.names import counted
@@ -19,14 +20,29 @@ LABELS_START = "id,cluster,confidence"
 
 
 def read_records(
-    path: Path, options: ReadOptions, features: Sequence[str] | None, how: Preprocessing
+    path: Path,
+    options: ReadOptions,
+    features: Sequence[str] | None,
+    how: Preprocessing,
+    keep_gaps: bool = False,
 ) -> Table:
-    table = read_table(path, options, features)
+    """With `keep_gaps`, the cells that `missing: mean` would fill from other records are NaN."""
+    table = read_table(path, options, features, keep_gaps)
     print(f"Read {table.summary}")
     try:
-        return replace(table, points=preprocess(table.points, how))
+        prepare = _preprocess_around_gaps if keep_gaps and how != "none" else preprocess
+        return replace(table, points=prepare(table.points, how))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _preprocess_around_gaps(points: Points, how: Preprocessing) -> Points:
+    """A gap adds nothing to its record's total, and stays NaN."""
+    filled, gaps = points.copy(), points.copy()
+    values, marks = (part.data if sparse.issparse(part) else part for part in (filled, gaps))
+    np.nan_to_num(values, copy=False)
+    marks *= 0  # NaN stays NaN
+    return preprocess(filled, how) + gaps
 
 
 def save_labels(path: Path, table: Table, labels: Array, confidence: Array) -> Array:
