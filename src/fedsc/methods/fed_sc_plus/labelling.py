@@ -4,7 +4,7 @@ labels      int32 (P,)             the cluster of each of the device's pieces
 prototypes  float (K, features)    a linear scorer for each cluster, or the axes of their bases
 offsets     float (K,)             with scorers: their constant terms, less the device's shift
 owners      int32 (K,)             with bases: the cluster of each axis
-trusted     uint8 (1,)             sent, as 0, only if the clusters are no stronger than chance
+trusted     uint8 (1,)             sent, as 0, if the clusters are at chance or the device is odd
 recentred   uint8 (1,)             from release 0.1: 1 if the device is to centre on its own mean
 """
 

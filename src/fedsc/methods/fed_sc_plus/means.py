@@ -141,10 +141,10 @@ class Scorers:
         offsets = self.offsets if self.shifted is None else self.shifted[device]
         return {"prototypes": self.scorers, "offsets": offsets}
 
-    def answer(self, upload: Upload) -> dict[str, Array]:
-        """For any other device, with its pieces' labels."""
+    def answer(self, upload: Upload, shifted: bool) -> dict[str, Array]:
+        """For any other device, with its pieces' labels. `shifted` if it is known to be."""
         scores, offsets = piece_means(upload) @ self.scorers.T, self.offsets
-        if self.shifted is not None and len(scores) >= _TELLING_PIECES:
+        if (shifted or self.shifted is not None) and len(scores) >= _TELLING_PIECES:
             offsets = (self.constants - scores.mean(axis=0)).astype(offsets.dtype)
         labels = np.argmax(scores + offsets, axis=1)
         return {"labels": labels, "prototypes": self.scorers, "offsets": offsets}

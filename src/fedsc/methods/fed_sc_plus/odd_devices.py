@@ -1,14 +1,16 @@
 """On the server: devices whose uploads would spoil the clusters of the others.
 
 Matching no other device is not enough, since a device may hold classes of its own. Its records
-must also scatter unlike everyone else's, as noise does, or values on another scale.
+must also differ in kind: scatter unlike everyone else's, or have no structure where theirs do.
 """
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
+from fedsc.federation.messages import Upload
 from fedsc.methods.fed_sc_plus.batches import CLEAR_GAIN, matches
 from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.methods.fed_sc_plus.segmentation import piece_count
@@ -29,27 +31,57 @@ class Oddity(IntEnum):
     LOOSE = 1
     TIGHT = 2
     OVERSIZED = 3
+    CENTRED = 4
+    FEATURELESS = 5  # noise, or else a single class that no other device has
 
 
-def oddities(pool: Pool, least: int) -> Array:
+def oddities(uploads: Sequence[Upload], pool: Pool, least: int) -> Array:
     """An `Oddity` for each device."""
-    found = np.zeros(pool.devices[-1] + 1, np.uint8)
+    found = np.zeros(len(uploads), np.uint8)
     if len(found) < _FEWEST_DEVICES:
         return found
     ratios = np.log(np.maximum(pool.scatter, 1e-30))
     ratios -= np.median(ratios)
-    usual = _DEVIATIONS * np.median(np.abs(ratios))
-    unusual = np.abs(ratios) > max(_UNUSUAL, usual)
-    if unusual.any():
-        odd = unusual & (_unmatched(pool, unusual) | (np.abs(ratios) > _ABSURD))
-        found[odd] = np.where(ratios > 0, Oddity.LOOSE, Oddity.TIGHT)[odd]
-    # A large device has large pieces, but also many of them.
-    totals = np.bincount(pool.devices, pool.sizes)
-    for piece in np.flatnonzero(pool.sizes > _OVERSIZED * np.median(pool.sizes)):
-        total = totals[pool.devices[piece]]
-        if pool.sizes[piece] > _OVERSIZED * total / piece_count(int(total), least):
-            found[pool.devices[piece]] = Oddity.OVERSIZED
+    unusual = np.abs(ratios) > max(_UNUSUAL, _DEVIATIONS * np.median(np.abs(ratios)))
+    featureless = _featureless(uploads)
+    if (suspects := unusual | featureless).any():
+        unmatched = _unmatched(pool, suspects)
+        found[featureless & unmatched] = Oddity.FEATURELESS
+        scattered = unusual & (unmatched | (np.abs(ratios) > _ABSURD))
+        found[scattered] = np.where(ratios > 0, Oddity.LOOSE, Oddity.TIGHT)[scattered]
+    found[_centred(uploads, pool)] = Oddity.CENTRED
+    found[_oversized(pool, least)] = Oddity.OVERSIZED
     return found
+
+
+def _featureless(uploads: Sequence[Upload]) -> Array:
+    """Records with next to none of the structure that those of the median device clearly have."""
+    echoes, errors = np.array([upload.get("structure", (1, 0)) for upload in uploads]).T
+    usual = np.median(echoes)
+    return (echoes < 3 * errors) & (echoes + 3 * errors < usual) & (usual < 1)
+
+
+def _centred(uploads: Sequence[Upload], pool: Pool) -> Array:
+    """A mean at the origin, where the other devices share one that is far from it."""
+    if pool.scaling:
+        centres = np.array([upload["centre"] for upload in uploads])
+    else:
+        centres = cluster_means(pool.means, pool.devices, pool.weights)
+    usual = np.median(centres, axis=0)
+    distance = np.linalg.norm(usual)
+    shared = np.median(np.linalg.norm(centres - usual, axis=1)) < distance / 2
+    return shared & (np.linalg.norm(centres, axis=1) < distance / 5)
+
+
+def _oversized(pool: Pool, least: int) -> list[int]:
+    """A large device has large pieces, but also many of them."""
+    totals = np.bincount(pool.devices, pool.sizes)
+    large = pool.sizes > _OVERSIZED * np.median(pool.sizes)
+    return [
+        device
+        for device, size in zip(pool.devices[large], pool.sizes[large], strict=True)
+        if size > _OVERSIZED * totals[device] / piece_count(int(totals[device]), least)
+    ]
 
 
 def _unmatched(pool: Pool, suspects: Array) -> Array:

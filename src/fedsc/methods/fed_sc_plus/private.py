@@ -75,7 +75,7 @@ def private_upload(
 
 
 def _frame(plain: Rows, size: float, budget: Budget, table: bool) -> tuple[Array, Array]:
-    """A centre and scales that bring a typical record to a length of 1, so that little is wasted."""
+    """A centre and scales that bring a typical record to a length of 1, to waste little."""
     together = np.zeros(budget.records, int)
     centre = budget.sums(plain, together, 1, _CENTRE)[0] / size
     width, noise = len(centre), budget.deviation(_CENTRE) / size

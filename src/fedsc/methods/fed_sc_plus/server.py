@@ -8,7 +8,7 @@ from fedsc.federation.pieces import MOST_COMPARED
 from fedsc.methods.fed_sc_plus.chance import beyond_chance, crossing
 from fedsc.methods.fed_sc_plus.clusters import MOST_CANDIDATES, estimate_counts, find_clusters
 from fedsc.methods.fed_sc_plus.means import Means
-from fedsc.methods.fed_sc_plus.odd_devices import oddities
+from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
 from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.numerics.cluster_count import support
@@ -26,19 +26,9 @@ def combine(
     estimate = settings.n_clusters == "auto"
     n_clusters = 1 if estimate else settings.required_clusters()
     if counts.sum() < n_clusters:
-        raise InputError(
-            f"the {len(uploads)} device(s) sent {counts.sum()} piece(s), fewer than n_clusters="
-            f"{settings.n_clusters}; a piece needs {settings.min_cluster_size} distinct points, or "
-            "donors, so lower n_clusters or min_cluster_size, or add data"
-        )
+        raise _too_few_pieces(counts, settings)
     seed = int(rng.integers(2**63))  # one for all, so that `auto` equals naming the L it finds
-    heard = _sample(counts, rng)
-    pool = Pool.of([uploads[device] for device in heard], settings.kind)
-    odd = np.zeros(len(uploads), np.uint8)
-    if settings.epsilon is None:  # noise hides how the records scatter
-        odd[heard] = oddities(pool, settings.min_cluster_size)
-    if odd.any() and counts[usual := heard[odd[heard] == 0]].sum() >= n_clusters:
-        heard, pool = usual, Pool.of([uploads[device] for device in usual], settings.kind)
+    heard, pool, odd = _usual_devices(uploads, _sample(counts, rng), n_clusters, settings, seed)
 
     favourites, most = np.ones(0, int), 0
     if estimate or counts.sum() <= _FEW_PIECES:
@@ -61,12 +51,12 @@ def combine(
     replies = []
     for device, upload in enumerate(uploads):
         if (place := places.get(device)) is None:
-            fields = prototypes.answer(upload)
+            fields = prototypes.answer(upload, shifted=odd[device] == Oddity.CENTRED)
         else:
             fields = {"labels": own_labels[place], **prototypes.reply(place)}
         reply = Reply(fields if settings.reply == "prototypes" else {})
         reply["labels"] = fields["labels"].astype(np.int32)
-        replies.append(reply if trusted else Reply(reply, trusted=_NO_TRUST))
+        replies.append(reply if trusted and not odd[device] else Reply(reply, trusted=_NO_TRUST))
 
     in_pool = np.repeat(np.isin(np.arange(len(uploads)), heard), counts)
     candidates = np.arange(1, most + 1)
@@ -88,8 +78,44 @@ def combine(
     return replies, state
 
 
+def _too_few_pieces(counts: Array, settings: FedSCPlusSettings) -> InputError:
+    cause = (
+        f"a piece needs {settings.min_cluster_size} distinct points, or donors, so lower "
+        "n_clusters or min_cluster_size"
+        if settings.epsilon is None
+        else "under noise a piece needs many points, so lower n_clusters, raise epsilon"
+    )
+    return InputError(
+        f"the {len(counts)} device(s) sent {counts.sum()} piece(s), fewer than n_clusters="
+        f"{settings.n_clusters}; {cause}, or add data"
+    )
+
+
 def _sample(counts: Array, rng: np.random.Generator) -> Array:
     """All devices that sent a piece, or a random few if they sent too many to compare."""
     order = rng.permutation(np.flatnonzero(counts))
     before = np.cumsum(counts[order]) - counts[order]
     return np.sort(order[before < MOST_COMPARED])
+
+
+def _usual_devices(
+    uploads: list[Upload], heard: Array, n_clusters: int, settings: FedSCPlusSettings, seed: int
+) -> tuple[Array, Pool, Array]:
+    """Those of `heard` that make the clusters, their pool, and each upload's `Oddity`."""
+
+    def pool_of(devices: Array) -> Pool:
+        return Pool.of([uploads[device] for device in devices], settings.kind)
+
+    pool, odd = pool_of(heard), np.zeros(len(uploads), np.uint8)
+    if settings.epsilon is None:  # noise hides how the records scatter
+        odd[heard] = oddities([uploads[d] for d in heard], pool, settings.min_cluster_size)
+    usual = heard[odd[heard] == 0]
+    if not odd.any() or np.isin(pool.devices, np.flatnonzero(odd[heard] == 0)).sum() < n_clusters:
+        return heard, pool, odd
+    if Oddity.FEATURELESS in odd:
+        # If the others plainly have fewer clusters than are asked for, it holds a missing one.
+        favourites = estimate_counts(pool_of(usual), settings.batch, seed)[0]
+        if not np.ptp(favourites) and (settings.n_clusters == "auto" or favourites[0] < n_clusters):
+            odd[odd == Oddity.FEATURELESS] = Oddity.NONE
+            usual = heard[odd[heard] == 0]
+    return usual, pool_of(usual), odd

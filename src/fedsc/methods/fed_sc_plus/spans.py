@@ -91,7 +91,7 @@ class Bases:
         """For a device of the pool."""
         return {"prototypes": self.axes, "owners": self.owners}
 
-    def answer(self, upload: Upload) -> dict[str, Array]:
+    def answer(self, upload: Upload, shifted: bool) -> dict[str, Array]:
         """For any other device, with its pieces' labels."""
         squares = np.add.reduceat((upload["vectors"] @ self.axes.T) ** 2, self._starts, axis=1)
         explained = np.add.reduceat(squares, first_rows(upload["owners"]), axis=0)
