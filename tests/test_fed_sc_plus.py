@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from fedsc import FedSC, FedSCPlus, FedSCWarning, InputError, KFed
 from fedsc.datasets.partitions import Partition, draw_records
 from fedsc.evaluation.scores import accuracy
-from fedsc.methods.fed_sc_plus import segmentation, spans, summary
+from fedsc.methods.fed_sc_plus import segmentation, spans
 from fedsc.numerics import points as points_module
 from fedsc.numerics import whitening
 
@@ -133,7 +133,9 @@ def test_sites_with_one_class_each_are_not_taken_for_batches(seed):
     rng = np.random.default_rng(seed)
     devices = [rng.poisson(rng.gamma(1, 3, 50), (200, 50)) for _ in range(3)]
     truth = [np.full(200, site) for site in range(3)]
-    assert score(truth, FedSCPlus(3, random_state=0).fit_predict(devices)) == 100
+    with pytest.warns(FedSCWarning, match="--kind counts"):
+        assert score(truth, FedSCPlus(3, random_state=0).fit_predict(devices)) == 100
+    assert score(truth, FedSCPlus(3, kind="counts", random_state=0).fit_predict(devices)) == 100
 
 
 def test_brightness_and_contrast_do_not_matter():
@@ -181,7 +183,7 @@ def test_identical_devices_complete(data, n_clusters, size):
 def test_the_routes_for_large_sparse_devices_give_the_same_answer(data, monkeypatch):
     monkeypatch.setattr(points_module, "_DENSE_ENTRIES", 0)
     monkeypatch.setattr(whitening, "ROOT_RANK", 16)
-    monkeypatch.setattr(summary, "EXACT_POINTS", 0)
+    monkeypatch.setattr(whitening, "EXACT_POINTS", 0)
     monkeypatch.setattr(segmentation, "_MOST_PARTS", 4)
     monkeypatch.setattr(spans, "_MOST_REFERENCES", 50)
     devices, truth = data

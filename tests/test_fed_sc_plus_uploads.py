@@ -88,6 +88,7 @@ def test_honest_uploads_pass_and_repeat_byte_for_byte(points):
 def test_server_keys_do_not_change_the_upload():
     method = load_method("fed-sc-plus")
     changed = {"n_clusters": "auto", "reply": "labels", "channel_noise": 1, "quantize_bits": 2}
+    changed["batch"] = "on"
     assert set(changed) == method.settings.server_keys
     other = Round(method, method.settings(**changed), 0).summarize("a", POINTS)[1]
     assert np.array_equal(other["vectors"], summarize("fed-sc-plus", POINTS)[1]["vectors"])
@@ -111,6 +112,7 @@ def test_server_keys_do_not_change_the_upload():
         ("two_sided", lambda old: old[:0], "two_sided has shape"),
         ("two_sided", lambda old: old + 1, "neither 0 nor 1"),
         ("two_sided", lambda old: old * 0, "several vectors"),
+        ("structure", lambda old: -abs(old) - 3, "structure is not"),
         ("vectors", lambda old: old * 0, "zero or longer"),
         ("vectors", lambda old: old * 1e30, "zero or longer"),
     ],

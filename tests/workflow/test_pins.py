@@ -23,6 +23,8 @@ METHODS = {
     "fed-sc": {"method": "fed-sc", "local_clusters": 2, "subspace_dim": 1},
     "fed-sc-auto": {"method": "fed-sc", "central": "tsc", "channel_noise": 1e-3},
     "k-fed": {"method": "k-fed", "dropout": 0.2},
+    "plus": {"method": "fed-sc-plus"},
+    **{kind: {"method": "fed-sc-plus", "kind": kind} for kind in ("table", "embedding")},
     **{name: {"method": name} for name in ("ssc", "ssc-omp", "ensc", "tsc", "nsn")},
 }
 SCORES = ("acc", "nmi", "ari", "conn_mean", "local_purity", "bits_up", "bits_down")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedsc.numerics.diffusion import cluster_means
+from fedsc.numerics.neighbours import strongest_in
 from fedsc.numerics.points import Array, unit_rows
 
 _NEIGHBOURS = 3
@@ -33,7 +34,8 @@ def echo(points: Array, groups: Array, centre: Callable[[Array], Array] = np.asa
     cosines = [half @ half.T for half in halves]
     found, variance = 0.0, 0.0
     for chosen_by, judged_by in (cosines, cosines[::-1]):
-        nearest = np.argpartition(np.where(apart, -chosen_by, 2), count - 1, axis=1)[:, :count]
+        tile = np.where(apart, chosen_by, np.float32(-2))
+        nearest = strongest_in([tile], count, np.arange(size), positive=True)[0]
         others = judged_by[apart]
         found += (np.take_along_axis(judged_by, nearest, 1).mean() - others.mean()) / 2
         variance += _DEPENDENCE * others.var() / (4 * count * size)

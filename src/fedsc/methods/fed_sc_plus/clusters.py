@@ -19,6 +19,7 @@ from fedsc.numerics.spectral import Component, smallest_eigenvalues
 MOST_CANDIDATES = 200
 _FIRST_CANDIDATES = 40
 _CLEAN_CUT = 0.02  # share of the edges between clusters
+_APART = 0.8  # share of the edges within devices
 
 
 class Comparison:
@@ -68,10 +69,15 @@ def find_clusters(pool: Pool, count: int, batch: str, seed: int) -> Clusters:
         )
 
     spans = by(Spans(pool)) if pool.two_sided else None
-    if spans and spans.cut < _CLEAN_CUT:
+    # Two classes under a shift look like one plane on each device, which no other device shares.
+    apart = spans and share_within(spans.comparison.graph, pool.devices).mean() > _APART
+    if spans and spans.cut < _CLEAN_CUT and not apart:
         return spans
-    means = by(Means(pool, count, batch))
-    return spans if spans and spans.cut < means.cut + _CLEAN_CUT else means
+    geometry = Means(pool, count, batch)
+    means = by(geometry)
+    if not spans or (apart and geometry.batches.corrected):
+        return means
+    return spans if spans.cut < means.cut + _CLEAN_CUT else means
 
 
 def estimate_counts(pool: Pool, batch: str, seed: int) -> tuple[Array, int]:

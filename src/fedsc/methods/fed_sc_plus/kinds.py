@@ -71,11 +71,12 @@ def warn_of_another_kind(points: Points, kind: Kind) -> None:
 
 
 def _like_counts(whole: Array) -> bool:
-    """Unlike pixels, counts have no ceiling that many records reach, and small ones abound."""
+    """Unlike pixels, counts have no ceiling, are mostly small, and differ from the next column."""
     if whole.shape[1] < _MANY_GENES or whole.min() < 0:
         return False
     at_ceiling = np.mean(whole.max(axis=1) >= 0.95 * whole.max())
-    return bool(at_ceiling < 0.1 and np.mean(whole[whole > 0] <= 10) > 0.3)
+    near, far = (abs(whole - np.roll(whole, n, axis=1)).mean() for n in (1, whole.shape[1] // 2))
+    return bool(at_ceiling < 0.1 and np.mean(whole[whole > 0] <= 10) > 0.3 and near > 0.4 * far)
 
 
 def _like_a_table(probe: Array) -> bool:

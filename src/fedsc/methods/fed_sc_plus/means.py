@@ -13,6 +13,7 @@ from fedsc.methods.fed_sc_plus.views import GAMMA, NEIGHBOURS
 from fedsc.numerics.diffusion import cluster_means
 from fedsc.numerics.graphs import coefficient_graph, neighbour_graph
 from fedsc.numerics.homotopy import solve_lassos
+from fedsc.numerics.neighbours import strongest_in
 from fedsc.numerics.points import Array, Graph, unit_rows
 from fedsc.numerics.standardising import lifted
 from fedsc.numerics.threads import map_blocks
@@ -109,9 +110,7 @@ class Means:
     def _nearest(self, rows: Array, count: int) -> tuple[Array, Array]:
         cosines = self.points[rows] @ self.points.T
         cosines[self._excluded(rows)] = cosines[np.arange(len(rows)), rows] = -1
-        count = min(count, len(self.points))
-        nearest = np.argpartition(cosines, -count, axis=1)[:, -count:]
-        return nearest, np.take_along_axis(cosines, nearest, 1)
+        return strongest_in([cosines], min(count, len(self.points)), np.full(len(rows), -1), True)
 
     def _express(self, rows: Array, candidates: Array) -> sparse.csr_array:
         target = np.zeros(1, np.int64)

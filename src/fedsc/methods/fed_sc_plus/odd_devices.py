@@ -23,7 +23,7 @@ _ABSURD = math.log(10)
 _DEVIATIONS = 6  # median absolute ones, where the devices vary much anyway
 _POOR_MATCH = 0.6  # of the median device's
 _OVERSIZED = 10
-_MOST_PROBED = 1000
+_MOST_PROBED = 20  # usual devices, to learn how well one matches
 
 
 class Oddity(IntEnum):
@@ -87,13 +87,14 @@ def _oversized(pool: Pool, least: int) -> list[int]:
 def _unmatched(pool: Pool, suspects: Array) -> Array:
     """As the pieces came or, if that suits the usual devices better, with each device centred."""
     devices, centres = pool.devices, cluster_means(pool.means, pool.devices)
-    probes = np.flatnonzero(suspects[devices] | (devices < _MOST_PROBED))
+    step = math.ceil(len(suspects) / _MOST_PROBED)
+    probes = np.flatnonzero(suspects[devices] | (devices % step == 0))
     counts = np.bincount(devices[probes], minlength=len(suspects))
 
     def quality(points: Array) -> tuple[Array, float]:
         found = matches(points[probes], devices[probes], points, devices)
         each = np.bincount(devices[probes], found, len(suspects)) / np.maximum(counts, 1)
-        return each, float(np.median(each[counts > 0]))
+        return each, float(np.median(each[::step]))
 
     plain = quality(pool.means - np.median(centres, axis=0))
     centred = quality(pool.means - centres[devices])
