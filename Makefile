@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test install lint lock schema
+CHECK_PYTHON = $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedsc needs Python 3.11 or newer: make PYTHON=python3.11")'
+LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: run test install site site-all lint lock schema
 
 run: $(INSTALLED)
 	$(BIN)/fedsc run
@@ -14,7 +17,7 @@ install: $(INSTALLED)
 
 # uv is several times faster; pip takes over where only pip knows the site's package mirror.
 $(INSTALLED): requirements.lock pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedsc needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e . \
@@ -23,6 +26,13 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(BIN)/python -m fedsc.numerics.warm_up
 	$(BIN)/python -m fedsc.tracking.store
 	touch $@
+
+# Only what a site's commands need: docs/site-install.md.
+site site-all:
+	@$(CHECK_PYTHON)
+	$(PYTHON) -m venv --clear .venv-site
+	.venv-site/bin/python -m pip install --quiet --no-compile --no-deps -r requirements-$@.lock .
+	.venv-site/bin/python -m pip uninstall --quiet --yes pip setuptools
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -33,8 +43,9 @@ lint: $(INSTALLED)
 	$(BIN)/snakemake --lint
 
 lock: $(INSTALLED)
-	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file requirements.lock
+	$(LOCK) pyproject.toml --all-extras --output-file requirements.lock
+	$(LOCK) --group site-all --output-file requirements-site-all.lock
+	$(LOCK) --group site --constraint requirements-site-all.lock --output-file requirements-site.lock
 
 schema: $(INSTALLED)
 	$(BIN)/python -m fedsc.sweep.config.reference

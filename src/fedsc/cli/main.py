@@ -36,6 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             return arguments.handler(arguments) or 0
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        package = (error.name or "fedsc").partition(".")[0]
+        if package == "fedsc":
+            raise
+        print(f"error: {_not_installed(package)}", file=sys.stderr)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"error: {where}{error.strerror or error}", file=sys.stderr)
@@ -43,6 +48,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     return 1
+
+
+def _not_installed(package: str) -> str:
+    if package in ("anndata", "pandas", "zarr", "PIL"):
+        return (
+            f"AnnData, Zarr and images need {package}, which is not installed; in a site's "
+            "install, add them with `make site-all` in fedsc's folder"
+        )
+    return (
+        f"this command needs {package}, which is not installed; a site's install has only `site`, "
+        "`study init` and `inspect`, so for the others run `make install` or `pip install .` in "
+        "fedsc's folder"
+    )
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

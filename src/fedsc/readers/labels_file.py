@@ -49,15 +49,21 @@ def check_labels_path(path: Path) -> None:
 
 def _holds_labels(path: Path, suffix: str) -> bool:
     import h5py
-    import pandas as pd
+    from pyarrow import parquet
+    from python_calamine import CalamineWorkbook
 
     try:
         if suffix == ".h5ad":
             with h5py.File(path, "r", locking=False) as file:
                 return "uns/fedsc" in file
-        if suffix in _DELIMITERS:
-            return list(pd.read_csv(path, sep=_DELIMITERS[suffix], nrows=0))[:3] == COLUMNS
-        return list((pd.read_excel if suffix == ".xlsx" else pd.read_parquet)(path)) == COLUMNS
+        if suffix == ".parquet":
+            return parquet.read_schema(path).names == COLUMNS
+        if suffix == ".xlsx":
+            with CalamineWorkbook.from_path(path) as book:
+                return book.get_sheet_by_index(0).to_python(nrows=1) == [COLUMNS]
+        opened = gzip.open if suffix.endswith(".gz") else open
+        with opened(path, "rt", encoding="utf-8-sig") as text:
+            return next(csv.reader(text, delimiter=_DELIMITERS[suffix]))[:3] == COLUMNS
     except Exception:  # each library has its own errors for another kind of file
         return False
 
@@ -88,9 +94,9 @@ def _as_text(rows: list[Row], delimiter: str) -> str:
 
 
 def _write_parquet(file: IO[bytes], rows: list[Row]) -> None:
-    import pandas as pd
+    from pyarrow import parquet, table
 
-    pd.DataFrame(rows, columns=COLUMNS).to_parquet(file, index=False)
+    parquet.write_table(table(list(zip(*rows, strict=True)), COLUMNS), file)
 
 
 def _write_sheet(file: IO[bytes], rows: list[Row]) -> None:

@@ -144,7 +144,7 @@ def _read_source(path: Path, reading: Reading) -> Source:
     module = import_module(f"fedsc.readers.{reader}")
     try:
         return module.read(path, reading)
-    except InputError:
+    except (InputError, ImportError):
         raise
     except PermissionError:
         raise InputError("permission denied; give a file that you can read") from None
