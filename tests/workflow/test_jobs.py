@@ -1,5 +1,6 @@
 """Steps that share a job stay apart: in failure, in memory and in what they may read."""
 
+import re
 import shutil
 
 import pytest
@@ -12,6 +13,8 @@ from fedsc.sweep.jobs import journal
 from fedsc.sweep.jobs.supervisor import Supervisor
 from fedsc.sweep.plan.planner import make_plan
 from fedsc.sweep.plan.schedule import Capacity, Schedule, pending_work
+from fedsc.sweep.progress import Progress
+from fedsc.sweep.run import Run
 from fedsc.sweep.stages import shards
 from fedsc.sweep.status import outcomes
 
@@ -105,6 +108,24 @@ def test_a_retry_repeats_only_the_step_that_its_job_died_in_and_does_it_last(sch
     assert schedule.journal(0).read_text().split("\n")[2:-1] == [
         *("2 began", "2 done", "1 began", "1 done")
     ]
+
+
+def test_progress_counts_the_trials_through_a_stage_and_estimates_the_rest(scheduled):
+    methods = {name: {"method": "fed-sc", "central": name} for name in ("ssc", "tsc")}
+    plan, schedule = scheduled(small_experiment(seeds=[0, 1, 2], methods=methods))
+    progress = Progress(Run(plan, "", schedule=schedule))
+    numbers = {job.stage: number for number, job in enumerate(schedule.jobs)}
+
+    def finish(stage, count):
+        for place in range(count):
+            journal.note(schedule.journal(numbers[stage]), place, journal.DONE)
+        journal.note(schedule.journal(numbers[stage]), count, journal.BEGAN)
+
+    run(schedule, "shards")
+    finish("local", 2)
+    assert re.search(r"0 of 6 trials, .*about \d+ s left \(local: 4 of 6\)$", progress.line())
+    finish("scores", 1)
+    assert "] 1 of 6 trials" in progress.line()
 
 
 def test_methods_run_without_the_true_labels_and_from_shared_shard_files(
