@@ -60,3 +60,14 @@ def test_names_stay_text_in_latex_and_stay_in_their_folder(tmp_path):
     (tmp_path / "tables/mine.tex").write_text("mine")
     write_report([experiment(scores)], tmp_path)
     assert {path.name for path in tmp_path.glob("tables/*")} == {"e.tex", "mine.tex"}
+
+
+def test_latex_marks_what_was_pooled_and_bolds_no_score_without_a_rival(tmp_path):
+    made = experiment({"a": [80], "b": [70]})
+    made.rows[0] |= {"pooled": "features", "acc_took_part": 90}
+    made.rows[1] |= {"pooled": "features and method"}
+    write_report([made], tmp_path)
+    text = (tmp_path / "tables/e.tex").read_text()
+    assert r"a$^\ddagger$ & 1 & \textbf{80.00} & 90.00 \\" in text
+    assert r"b$^\dagger$$^\ddagger$ & 1 & 70.00 & -- \\" in text
+    assert r"$^\dagger$Pooled method. $^\ddagger$Pooled features." in text

@@ -8,6 +8,7 @@ from fedsc.reporting.results import Condition, level_label
 
 HEADING = "% Written by fedsc, and rewritten by its next run. Needs \\usepackage{booktabs}.\n"
 
+_POOLED = {"method": r"$^\dagger$", "features": r"$^\ddagger$"}
 _COMMANDS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -37,22 +38,31 @@ def latex_table(conditions: list[Condition], axes: dict[str, str], metrics: list
         lines += [r"\addlinespace"] * (len(lines) > 4 and len(rivals) > 1)
         for each in rivals:
             cells = [escape(level_label(each.setting.get(axis, "--"))) for axis in axes]
-            cells += [escape(each.method) + r"$^\dagger$" * bool(each.pooled)]
+            cells += [escape(each.method) + _marks([each], "{mark}")]
             cells += [str(each.statuses["done"]), *(_cell(each, rivals, m) for m in metrics)]
             lines.append(_row(cells))
     lines.append(r"\bottomrule")
-    note = r"Mean $\pm$ standard deviation over seeds."
-    note += r" $^\dagger$Saw pooled data." * any(each.pooled for each in conditions)
+    note = r"Mean $\pm$ sd over seeds." + _marks(conditions, " {mark}Pooled {part}.")
     lines += [rf"\multicolumn{{{len(titles)}}}{{l}}{{\footnotesize {note}}}", r"\end{tabular}"]
     return HEADING + "\n".join(lines) + "\n"
+
+
+def _marks(conditions: list[Condition], form: str) -> str:
+    """For each part that saw pooled data in any of these."""
+    return "".join(
+        form.format(mark=mark, part=part)
+        for part, mark in _POOLED.items()
+        if any(part in each.pooled for each in conditions)
+    )
 
 
 def _cell(condition: Condition, rivals: list[Condition], metric: str) -> str:
     if metric not in condition.values:
         return "--"
     text = escape(condition.measure(metric))
-    beaten = any(other.mean(metric) > condition.mean(metric) for other in rivals)
-    return rf"\textbf{{{text}}}" if metric in PERCENTAGES and rivals[1:] and not beaten else text
+    means = [each.mean(metric) for each in rivals if metric in each.values]
+    is_best = metric in PERCENTAGES and len(means) > 1 and condition.mean(metric) == max(means)
+    return rf"\textbf{{{text}}}" if is_best else text
 
 
 def _row(cells: list[str]) -> str:
