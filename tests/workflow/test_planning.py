@@ -50,6 +50,8 @@ def test_shipped_configs_plan_and_match_the_json_schema(path):
 def test_the_schema_and_the_key_reference_are_up_to_date():
     assert reference.SCHEMA_FILE.read_text().strip() == reference.json_schema(), "run `make schema`"
     assert reference.README.read_text() == reference.readme(), "run `make schema`"
+    own = small_experiment(methods={"a": {"method": "my_method.py:METHOD", "centres": 3}})
+    jsonschema.validate({"experiments": {"e": own}}, json.loads(reference.json_schema()))
     typo = {"experiments": {"e": small_experiment(methods={"a": {"method": "ssc", "gama": 3}})}}
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(typo, json.loads(reference.json_schema()))

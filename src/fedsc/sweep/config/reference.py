@@ -37,6 +37,9 @@ def json_schema() -> str:
     for name, schema in zip(MODULES, methods, strict=True):
         schema["properties"] |= shared | {"method": {"const": name}}
         schema["required"] = ["method"]
+    # The settings of a user's own method are known only to its code.
+    own = {"method": {"type": "string", "pattern": ":"}}
+    methods.append({"type": "object", "properties": shared | own, "required": ["method"]})
     sources = [_schema(source) | {"required": ["source"]} for source in SOURCES.values()]
     experiment = _schema(Experiment)
     experiment["properties"]["data"] |= {"oneOf": sources}
@@ -57,7 +60,7 @@ def _values(field: dict[str, Any]) -> str:
     if field["type"] == "array":
         choices = "enum" in field.get("items", {})
         return f"list of {_values(field['items'])}" if choices else "list"
-    signs = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤"}
+    signs = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
     bounds = ", ".join(f"{sign} {field[key]:g}" for key, sign in signs.items() if key in field)
     names = {"object": "mapping", "string": "text", "boolean": "`true`, `false`"}
     return f"{names.get(field['type'], field['type'])} {bounds}".strip()
