@@ -100,5 +100,5 @@ def test_other_commands_name_the_full_install(tmp_path, words):
 @installed
 def test_other_formats_name_the_larger_lock(tmp_path):
     anndata.AnnData(pd.DataFrame({"a": [1.0]}, ["x"])).write_h5ad(tmp_path / "a.h5ad")
-    words = "study init --features-from a.h5ad --clusters 2 --out study.yaml".split()
-    assert "`make site-all`" in at_site(*words, cwd=tmp_path, status=1)
+    words = "study init --features-from a.h5ad --clusters 2 --out study.yaml"
+    assert "`make site-all`" in at_site(*words.split(), cwd=tmp_path, status=1)
