@@ -10,8 +10,9 @@ import yaml
 
 from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy
-from fedsc.sites.findings import site_overlap, stability
+from fedsc.sites.stability import stability
 from fedsc.sites.study import Study
+from fedsc.sites.verdict import site_overlap
 
 INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"
@@ -30,7 +31,10 @@ def test_the_fingerprint_follows_the_content_only(fedsc):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade fedsc"),
+        ({"format_version": 3}, "upgrade fedsc"),
+        ({"format_version": 1}, "needs format_version 2"),
+        ({"settings": {"n_clusters": 3, "kind": "counts"}, "preprocess": "log1p"}, "leave out"),
+        ({"method": "k-fed"}, "no such setting"),
         ({"sed": 1}, "did you mean 'seed'"),
         ({"method": "ssc"}, "method"),
         ({"features": ["a", "a"]}, "lists 'a' 2 times"),
@@ -52,6 +56,8 @@ def test_a_bad_study_file_is_named(fedsc, change, message):
         "--preprocess library-log1p --seed 5 --set reply=labels",
         "--method fed-sc --set local_clusters=3 --set subspace_dim=1",
         "--method k-fed",
+        "--kind counts",
+        "--kind table --batch on",
     ],
 )
 def test_a_study_gives_the_labels_of_cluster(fedsc, design):
@@ -116,7 +122,8 @@ def test_nothing_else_is_overwritten(fedsc, command):
 
 def test_the_page_describes_the_clusters(fedsc):
     page = Path("server/report.html").read_text("utf-8")
-    shown = {frozenset(cell.split(", ")[:4]) for cell in re.findall(r'"prose">(.*?)<', page)}
+    cells = re.findall(r'"markers">(.*?)</td>', page, re.DOTALL)
+    shown = {frozenset(re.findall("<b>(.*?)</b>", cell)) for cell in cells}
     assert shown == {frozenset(f"g{first + gene}" for gene in range(4)) for first in (0, 4, 8)}
     assert sum(map(int, re.findall(r"<strong>(\d+)</strong>", page))) == 270
     assert page.count("<img") == 3

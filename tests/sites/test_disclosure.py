@@ -12,6 +12,7 @@ from scipy import sparse
 from fedsc.errors import InputError
 from fedsc.federation.messages import Upload
 from fedsc.federation.round import Round
+from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.sites.disclosure import audit
 from fedsc.storage.hdf5 import read_file
 
@@ -82,7 +83,7 @@ def test_a_site_with_too_few_sends_nothing(fedsc, method, few):
 def test_a_method_that_breaks_the_floor_releases_nothing(fedsc, monkeypatch):
     summarize = Round.summarize
 
-    def forgetting_donors(self, name, points, donors):
+    def forgetting_donors(self, name, points, donors, secret):
         return summarize(self, name, points)
 
     monkeypatch.setattr(Round, "summarize", forgetting_donors)
@@ -93,19 +94,19 @@ def test_a_method_that_breaks_the_floor_releases_nothing(fedsc, monkeypatch):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_the_audit_counts_and_measures_for_itself(form):
     points = np.random.default_rng(0).random((12, 40))
-    pieces = np.arange(12) // 6
+    pieces, six = np.arange(12) // 6, FedSCPlusSettings(min_cluster_size=6)
     means = Upload(vectors=points.reshape(2, 6, 40).mean(axis=1))
-    found = audit(means, form(points), None, pieces, 6)
+    found = audit(means, form(points), None, pieces, six)
     lengths = np.outer(np.linalg.norm(points, axis=1), np.linalg.norm(means["vectors"], axis=1))
     assert found.closeness == pytest.approx((points @ means["vectors"].T / lengths).max())
     shifted_records = Upload(vectors=points[[0, 6]] - 0.5)
-    assert audit(shifted_records, form(points), None, pieces, 6).closeness == pytest.approx(1)
+    assert audit(shifted_records, form(points), None, pieces, six).closeness == pytest.approx(1)
 
     with pytest.raises(InputError):
-        audit(Upload(vectors=points[:4], owners=np.array([0, 0, 0, 1])), points, None, pieces, 6)
+        audit(Upload(vectors=points[:4], owners=np.array([0, 0, 0, 1])), points, None, pieces, six)
     points[1] = 2 * points[0]
     with pytest.raises(InputError, match="a group of 5"):
-        audit(means, form(points), None, pieces, 6)
+        audit(means, form(points), None, pieces, six)
 
 
 def test_near_copies_are_pointed_out(fedsc):

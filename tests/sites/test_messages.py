@@ -34,7 +34,7 @@ def altered(original, attributes=None, **arrays):
     ("changes", "message"),
     [
         ({"attributes": {"study": "0" * 64}}, "another study"),
-        ({"attributes": {"format_version": 2}}, "upgrade fedsc"),
+        ({"attributes": {"format_version": 3}}, "upgrade fedsc"),
         ({"attributes": {"site": "A"}}, "appears twice"),
         ({"attributes": {"site": "../escape"}}, "cannot be a site's name"),
         ({"attributes": {"site": [1, 2]}}, "cannot be a site's name"),
@@ -103,6 +103,7 @@ def test_a_site_takes_only_its_own_reply(fedsc):
             APPLY.format(altered("server/a.reply.h5", **changes)), fails=True
         )
     pd.read_csv("a.csv")[1:].to_csv("a.csv", index=False)
+    shutil.rmtree("a")
     fedsc("site prepare a.csv --study study.yaml --name a --out a")
     assert "another upload" in fedsc(APPLY.format("server/a.reply.h5"), fails=True)
     assert not Path("labels.csv").exists()
@@ -111,6 +112,7 @@ def test_a_site_takes_only_its_own_reply(fedsc):
 def test_a_withdrawn_site_needs_only_a_new_combine(fedsc):
     text = fedsc("server combine b/upload.h5 a/upload.h5 --study study.yaml --out server")
     assert "c.reply.h5 from an earlier combination" in text
+    assert not Path("server/c.reply.h5").exists()
     fedsc(APPLY.format("server/a.reply.h5"))
     fedsc("cluster a.csv b.csv --clusters 3 --out both")
     assert Path("labels.csv").read_bytes() == Path("both/a.labels.csv").read_bytes()

@@ -1,24 +1,28 @@
 """The commands for users' own files: `cluster`, `study`, `site` and `server`."""
 
+import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from fedsc.cli.read_flags import add_read_flags, read_options
+from fedsc.errors import warn
 
 _FORMATS = (
     "CSV, TSV, GCT, xlsx, Parquet, npy, npz, mat, HDF5, h5ad, Zarr, 10x or a folder of images"
 )
+_FINDINGS = "report.html, verdict.json and markers.csv"
 _LABELS = "the labels, as .csv, .tsv, .xlsx or .parquet, or in the obs of an .h5ad file"
 
 
 def add_commands(commands: Any) -> None:
     parser = _command(commands, "cluster", _cluster, "cluster files on this machine, each a site")
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FORMATS)
-    _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, and report.html")
+    _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, and " + _FINDINGS)
     parser.add_argument(
         "--shared-features", action="store_true", help="use only the features that all files have"
     )
@@ -49,6 +53,15 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--name", required=True, help="the site's name, unique in the study")
     _add_out(parser, "DIR", "gets upload.h5, to send, and private/, to keep")
     _add_floor(parser, "the site's own limit, which no study can lower")
+    parser.add_argument(
+        "--max-epsilon",
+        type=_positive,
+        metavar="E",
+        help="the most that all uploads from DIR may spend together; DIR remembers it",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check the file and the budget, and write nothing"
+    )
     add_read_flags(parser)
     parser = _command(site, "apply", _apply, "label the records from the server's reply")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
@@ -64,10 +77,11 @@ def add_commands(commands: Any) -> None:
     parser = _command(server, "combine", _combine, "cluster the uploads, and answer each site")
     parser.add_argument("uploads", nargs="+", type=Path, metavar="UPLOAD", help="one for each site")
     _add_study(parser)
-    _add_out(parser, "DIR", "gets <name>.reply.h5 for each site, and report.html")
+    _add_out(parser, "DIR", "gets <name>.reply.h5 for each site, and " + _FINDINGS)
     parser.add_argument(
         "--clusters", type=_clusters, metavar="L", help="instead of the study's number, or auto"
     )
+    _add_batch(parser)
 
 
 def _group(commands: Any, name: str, text: str) -> Any:
@@ -97,9 +111,34 @@ def _add_floor(parser: ArgumentParser, text: str) -> None:
     parser.add_argument("--min-cluster-size", type=int, metavar="N", help=text)
 
 
+def _add_batch(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--batch",
+        choices=("auto", "on", "off"),
+        help="whether the server corrects a shift of each site's records (a new study has auto)",
+    )
+
+
 def _add_design_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--clusters", required=True, type=_clusters, metavar="L", help="their number, or auto"
+    )
+    parser.add_argument(
+        "--kind",
+        choices=("signal", "counts", "table", "embedding"),
+        help="signal: images or spectra, in one unit (the default); counts: raw counts; table: "
+        "columns in different units; embedding: the output of a model or of PCA",
+    )
+    _add_batch(parser)
+    parser.add_argument(
+        "--epsilon", type=_positive, metavar="E", help="make the uploads differentially private"
+    )
+    parser.add_argument("--delta", type=_positive, metavar="D", help="its δ (default: 1e-6)")
+    parser.add_argument(
+        "--bounds",
+        type=Path,
+        metavar="FILE",
+        help="for a private table: public limits, in the columns feature, low and high",
     )
     parser.add_argument(
         "--preprocess",
@@ -131,6 +170,13 @@ def _clusters(text: str) -> int | str:
     return text if text == "auto" else int(text)
 
 
+def _positive(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"got {text!r}; give a number above 0, such as 4 or 0.5")
+
+
 def _setting(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals or key in ("n_clusters", "min_cluster_size"):
@@ -144,8 +190,16 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def _design(arguments: Namespace) -> dict[str, Any]:
     settings = {"n_clusters": arguments.clusters, **dict(arguments.set)}
-    if arguments.min_cluster_size is not None:
-        settings["min_cluster_size"] = arguments.min_cluster_size
+    for key in ("min_cluster_size", "kind", "batch", "epsilon", "delta"):
+        if (value := getattr(arguments, key)) is not None:
+            settings[key] = value
+    if arguments.bounds:
+        from fedsc.sites.noise import read_bounds
+
+        settings["bounds"] = read_bounds(arguments.bounds)
+    plain = arguments.method == "fed-sc-plus" and "kind" not in settings
+    if plain and arguments.preprocess == "library-log1p":
+        warn("for raw counts, --kind counts in place of --preprocess gives better clusters")
     others = {name: getattr(arguments, name) for name in ("method", "preprocess", "seed")}
     return {"settings": settings, **others}
 
@@ -170,10 +224,11 @@ def _example(arguments: Namespace) -> None:
 
 
 def _prepare(arguments: Namespace) -> None:
-    from fedsc.sites.site import prepare
+    from fedsc.sites.preparing import Limits, prepare
 
-    options, limit = read_options(arguments), arguments.min_cluster_size
-    prepare(arguments.file, arguments.study, arguments.name, arguments.out, options, limit)
+    where = arguments.file, arguments.study, arguments.name, arguments.out
+    limits = Limits(arguments.min_cluster_size, arguments.max_epsilon)
+    prepare(*where, read_options(arguments), limits, arguments.dry_run)
 
 
 def _apply(arguments: Namespace) -> None:
@@ -191,4 +246,5 @@ def _predict(arguments: Namespace) -> None:
 def _combine(arguments: Namespace) -> None:
     from fedsc.sites.server import combine
 
-    combine(arguments.uploads, arguments.study, arguments.out, arguments.clusters)
+    choices = {"n_clusters": arguments.clusters, "batch": arguments.batch}
+    combine(arguments.uploads, arguments.study, arguments.out, **choices)

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+
+_DISTRUSTED = 0.25  # of the confidence
+_NO_TRUST = np.zeros(1, np.uint8)
 
 
 class Upload(dict[str, NDArray[Any]]):
@@ -14,6 +18,15 @@ class Reply(dict[str, NDArray[Any]]):
 
     An array that is the same for all devices should be one object, which is then stored once.
     """
+
+    def distrusted(self) -> "Reply":
+        """For clusters that are no stronger than chance, or a device unlike the others."""
+        return Reply(self, trusted=_NO_TRUST)
+
+    @property
+    def trust(self) -> float:
+        """What each confidence is multiplied by."""
+        return _DISTRUSTED if "trusted" in self and not self["trusted"].any() else 1
 
 
 class LocalState(dict[str, NDArray[Any]]):

@@ -141,7 +141,8 @@ class Round:
         """`points` may be None unless `needs_points`."""
         with self._on_device(name):
             points = as_points(points) if self.method.needs_points else None
-            return self.method.relabel(points, state, reply)
+            labels, confidence = self.method.relabel(points, state, reply)
+        return labels, confidence * Reply(reply).trust
 
     def predict(
         self, name: str, points: Any, state: LocalState, reply: Reply
@@ -149,7 +150,8 @@ class Round:
         if self.method.predict is None:
             raise InputError("this method cannot label new points; fed-sc-plus can")
         with self._on_device(name):
-            return self.method.predict(as_points(points), state, reply)
+            labels, confidence = self.method.predict(as_points(points), state, reply)
+        return labels, confidence * Reply(reply).trust
 
     def _note_width(self, name: str, shape: tuple[int, ...]) -> None:
         """Uploads would not show a mismatch after a projection, or on a silent device."""

@@ -5,6 +5,7 @@ copies of the data are needed.
 """
 
 from collections.abc import Callable
+from enum import IntEnum
 
 import numpy as np
 
@@ -17,6 +18,13 @@ _MOST_POINTS = 1000
 _ERRORS = 3.5
 _NEGLIGIBLE = 0.005  # normalising ties the features together by about this much
 _DEPENDENCE = 3  # neighbours share their own neighbours, which widens the error by about its root
+_SUGGESTIVE = 0.25
+
+
+class Strength(IntEnum):
+    NONE = 0
+    UNTESTED = 1  # too few points to tell
+    CLEAR = 2
 
 
 def echo(points: Array, groups: Array, centre: Callable[[Array], Array] = np.asarray) -> Array:
@@ -42,17 +50,19 @@ def echo(points: Array, groups: Array, centre: Callable[[Array], Array] = np.asa
     return np.array([found, np.sqrt(variance) or 1], np.float32)
 
 
-def echo_between(points: Array, groups: Array) -> Array:
-    """Whether groups, each about its own mean, have the same structure."""
+def echo_between(points: Array, groups: Array, each_centred: bool = True) -> Array:
+    """Whether groups, each about its own mean or all about theirs, have the same structure."""
     groups = np.unique(groups, return_inverse=True)[1]
     rows = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
-    return echo(points[rows] - cluster_means(points, groups)[groups[rows]], groups[rows])
+    centres = cluster_means(points, groups)[groups[rows]] if each_centred else points.mean(axis=0)
+    return echo(points[rows] - centres, groups[rows])
 
 
-def exceeds_chance(echoes: Array) -> bool:
+def strength(echoes: Array) -> Strength:
     """From independent results of `echo`, one in each row."""
     found, errors = echoes.astype(np.float64).T
     precisions = 1 / np.maximum(errors, 1e-3) ** 2
-    return bool(
-        np.average(found, weights=precisions) > _NEGLIGIBLE + _ERRORS / precisions.sum() ** 0.5
-    )
+    mean, error = np.average(found, weights=precisions), precisions.sum() ** -0.5
+    if mean > _NEGLIGIBLE + _ERRORS * error:
+        return Strength.CLEAR
+    return Strength.UNTESTED if mean > _SUGGESTIVE or errors.min() >= 1 else Strength.NONE

@@ -1,4 +1,4 @@
-"""Average linkage, which gives a small cluster its own branch where k-means would split a large one."""
+"""Average linkage, which gives a small cluster a branch where k-means would split a large one."""
 
 import numpy as np
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -29,35 +30,68 @@ class Stability:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """As `verdict.json` has it."""
+
+    verdict: Literal["clear", "weak", "none"]
+    reasons: list[str]
+    n_clusters: int
+    n_clusters_estimated: bool
+    n_clusters_range: list[int] | None
+    batch_corrected: bool
+    batch_agreement: list[float] | None  # between sites: as they came, and each centred
+    odd_sites: list[str]
+    sites: list[str]
+
+    @property
+    def meaning(self) -> str:
+        recur = "recur across sites" if len(self.sites) > 1 else "come from the only site"
+        return {
+            "clear": f"The clusters are stronger than chance and {recur}, and no single feature "
+            "or site drives them.",
+            "weak": "There is reason to doubt these clusters.",
+            "none": "There is no more structure than chance, so do not interpret the clusters.",
+        }[self.verdict]
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A row of `markers.csv`."""
+
+    cluster: int
+    feature: str
+    effect_size: float
+    sites_agreeing: int
+    sites_with_cluster: int
+
+
+@dataclass(frozen=True)
 class Findings:
     facts: dict[str, str]
-    sites: list[str]
+    verdict: Verdict
     sizes: Array  # (clusters, sites)
     unit: str  # of the sizes
     final_sizes: bool  # or those of the uploaded pieces
     places: Array  # (pieces, 2)
     piece_clusters: Array
     piece_sites: Array
-    features: list[list[str]]  # of each cluster
+    markers: list[Marker]
     stability: Stability | None
-    estimated: bool  # whether the number of clusters was
     evidence: tuple[Array, Array] | None  # candidates for that number, and their scores
     site_overlap: float
-    follows_sites: bool
+    batch: str | None  # the setting
 
 
 def write_study_page(path: Path, findings: Findings) -> None:
     count, places = len(findings.sizes), findings.places
-    evidence, best = None, []
+    evidence = None
     with figure_style():
         by_cluster = _scatter(places, findings.piece_clusters, list(map(str, range(count))))
-        by_site = _scatter(places, findings.piece_sites, findings.sites)
+        by_site = _scatter(places, findings.piece_sites, findings.verdict.sites)
         if findings.evidence is not None and len(findings.evidence[0]) > 1:
-            candidates, scores = findings.evidence
-            evidence = _evidence(candidates, scores, count)
-            best = candidates[np.argsort(-scores, kind="stable")[:3]].tolist()
+            evidence = _evidence(*findings.evidence, count)
     pictures = {"cluster": by_cluster, "site": by_site}
-    write_page(path, "study.html", found=findings, pictures=pictures, evidence=evidence, best=best)
+    write_page(path, "study.html", found=findings, pictures=pictures, evidence=evidence)
 
 
 def _scatter(places: Array, groups: Array, names: list[str]) -> bytes:
@@ -84,6 +118,8 @@ def _scatter(places: Array, groups: Array, names: list[str]) -> bytes:
 def _evidence(candidates: Array, scores: Array, chosen: int) -> bytes:
     figure = new_figure(6.4, 2.4)
     axes = figure.add_subplot(xlabel="number of clusters", ylabel="evidence")
+    shown = candidates <= max(3 * chosen, 3 * candidates[scores.argmax()], 12)
+    candidates, scores = candidates[shown], scores[shown]
     axes.bar(candidates, scores, color=np.where(candidates == chosen, COLOURS[1], MUTED))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return to_png(figure)

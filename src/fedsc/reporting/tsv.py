@@ -10,9 +10,11 @@ from fedsc.atomic import write_text
 from fedsc.readers import spreadsheet_safe
 
 
-def write_tsv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+def write_tsv(
+    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], delimiter: str = "\t"
+) -> None:
     text = io.StringIO()
-    writer = csv.DictWriter(text, columns, delimiter="\t", lineterminator="\n")
+    writer = csv.DictWriter(text, columns, delimiter=delimiter, lineterminator="\n")
     writer.writeheader()
     for row in rows:
         writer.writerow(

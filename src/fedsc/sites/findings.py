@@ -1,28 +1,29 @@
-"""What can be said about a clustering without true labels, mostly from the uploads alone."""
+"""What can be said about a clustering without true labels: the verdict, markers and the page."""
 
-import warnings
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import json
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import numpy as np
-from scipy.special import entr
 
-from fedsc.errors import FedSCWarning, InputError
-from fedsc.evaluation.scores import adjusted_rand_index, contingency
+from fedsc.atomic import write_text
+from fedsc.errors import progress
 from fedsc.federation.messages import ServerState, Upload
 from fedsc.federation.round import Round
-from fedsc.numerics.points import Array, unit_rows
+from fedsc.numerics.points import Array
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.names import counted
-from fedsc.reporting.study_page import Findings, Stability, write_study_page
+from fedsc.reporting.study_page import Findings, Marker, Stability, Verdict, write_study_page
+from fedsc.reporting.tsv import write_tsv
+from fedsc.sites.markers import find_markers
 from fedsc.sites.study import Study
+from fedsc.sites.uploaded import Uploaded
+from fedsc.sites.verdict import judge, site_overlap
 
-REPORT = "report.html"
-_REPEATS = 4
-_FEATURES_SHOWN = 8
-_FOLLOWS_SITES = 0.8
+FILES = _REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
 
 
 def report(
@@ -32,126 +33,66 @@ def report(
     uploads: Mapping[str, Upload],
     state: ServerState,
     steadiness: Stability | None,
+    combination: str | None = None,
     labels: Mapping[str, Array] | None = None,
-) -> None:
+) -> Verdict:
     """`labels` has each site's final labels, which only `fedsc cluster` knows."""
-    sites, clusters = sorted(uploads), state["labels"]
-    ordered = [uploads[site] for site in sites]
-    leading = [_leading_vectors(upload) for upload in ordered]
-    origins = np.repeat(np.arange(len(sites)), list(map(len, leading)))
-    weights = np.concatenate([u.get("sizes", np.ones(len(u["vectors"]), int)) for u in ordered])
-    count = int(clusters.max()) + 1
+    progress("writing the report")
+    uploaded = Uploaded.of(uploads, state, study.kind)
+    verdict = judge(uploads, uploaded, state, round_.settings, study.features, steadiness)
+    markers = [] if verdict.verdict == "none" else find_markers(uploaded, study.features)
     if labels is None:
-        unit = "records or donors" if "sizes" in ordered[0] else "uploaded groups"
-        sizes = np.zeros((count, len(sites)), int)
-        np.add.at(sizes, (clusters[clusters >= 0], origins[clusters >= 0]), weights[clusters >= 0])
+        unit = "records or donors" if study.method == "fed-sc-plus" else "uploaded groups"
+        sizes = uploaded.sizes(uploaded.clusters >= 0)
     else:
-        unit = "records"
-        sizes = np.column_stack(
-            [np.bincount(labels[s] + 1, minlength=count + 1)[1:] for s in sites]
-        )
-
-    vectors = unit_rows(np.vstack(leading))
-    two_sided = np.mean([u["two_sided"][0] if "two_sided" in u else 0 for u in ordered]) > 0.5
-    if two_sided or study.method == "fed-sc":  # the sign of such a vector is arbitrary
-        vectors = np.abs(vectors)
-    overlap = site_overlap(sizes)
+        unit, bins = "records", verdict.n_clusters + 1
+        counts = [np.bincount(labels[site] + 1, minlength=bins)[1:] for site in uploaded.names]
+        sizes = np.column_stack(counts)
+    facts = {
+        "method": study.method,
+        "kind": study.kind,
+        "preprocessing": study.preprocess,
+        "features": f"{len(study.features):,}",
+        "smallest group": str(study.floor),
+        "privacy": f"ε = {study.epsilon:g}, δ = {study.delta:g}" if study.epsilon else None,
+        "seed": str(study.seed),
+        "study": study.fingerprint[:12],
+        "combination": combination and combination[:12],
+    }
     findings = Findings(
-        facts={
-            "method": study.method,
-            "preprocessing": study.preprocess,
-            "features": f"{len(study.features):,}",
-            "smallest group": str(study.floor),
-            "seed": str(study.seed),
-            "study": study.fingerprint[:12],
-        },
-        sites=sites,
+        facts={name: value for name, value in facts.items() if value},
+        verdict=verdict,
         sizes=sizes,
         unit=unit,
         final_sizes=labels is not None,
-        places=_places(vectors),
-        piece_clusters=clusters,
-        piece_sites=origins,
-        features=[
-            [study.features[f] for f in distinctive_features(vectors, weights, clusters == cluster)]
-            for cluster in range(count)
-        ],
+        places=_places(uploaded),
+        piece_clusters=uploaded.clusters,
+        piece_sites=uploaded.sites,
+        markers=markers,
         stability=steadiness,
-        estimated=round_.settings.n_clusters == "auto",
         evidence=(state["candidates"], state["evidence"]) if "evidence" in state else None,
-        site_overlap=overlap,
-        follows_sites=overlap > _FOLLOWS_SITES,
+        site_overlap=site_overlap(sizes),
+        batch=getattr(round_.settings, "batch", None),
     )
-    write_study_page(out / REPORT, findings)
-    print(f"Wrote {out / REPORT}: {counted(count, 'cluster')}{' (estimated)' * findings.estimated}")
-    if findings.follows_sites:
-        warnings.warn(
-            f"the clusters mostly follow the sites (overlap {overlap:.0%}); unless the sites "
-            "really hold different kinds of record, look for differences in units or processing",
-            FedSCWarning,
-            stacklevel=2,
-        )
+    write_study_page(out / _REPORT, findings)
+    write_tsv(out / _MARKERS, [field.name for field in fields(Marker)], map(asdict, markers), ",")
+    content = asdict(verdict) | {"study": study.fingerprint, "combination": combination}
+    write_text(out / _VERDICT, json.dumps(content, indent=1) + "\n")
+    return verdict
 
 
-def _leading_vectors(upload: Upload) -> Array:
-    """One for each piece."""
-    if "owners" not in upload:
-        return upload["vectors"]
-    return upload["vectors"][np.unique(upload["owners"], return_index=True)[1]]
+def announce(out: Path, verdict: Verdict) -> None:
+    found = counted(verdict.n_clusters, "cluster") + " (estimated)" * verdict.n_clusters_estimated
+    corrected = ", corrected for batch effects" * verdict.batch_corrected
+    print(f"Wrote {out / _REPORT}, {_VERDICT} and {_MARKERS}: {found}{corrected}")
+    print(f"\nVerdict: {verdict.verdict}. {verdict.meaning}")
+    for reason in verdict.reasons:
+        print(textwrap.indent(reason, "  - "))
 
 
-def _places(vectors: Array) -> Array:
-    centred = vectors - vectors.mean(axis=0)
+def _places(uploaded: Uploaded) -> Array:
+    means = uploaded.compared()
+    centred = means - means[uploaded.usual].mean(axis=0)
     with use_threads(1):
-        places = centred @ principal_axes(centred, 2)[1].T
+        places = centred @ principal_axes(centred[uploaded.usual], 2)[1].T
     return np.pad(places, ((0, 0), (0, 2 - places.shape[1])))
-
-
-def distinctive_features(vectors: Array, weights: Array, inside: Array) -> list[int]:
-    """Those that are higher inside than outside, by the most."""
-    if inside.all() or not inside.any():
-        return []
-    own, rest = (weights * side / weights[side].sum() for side in (inside, ~inside))
-    excess = (own - rest) @ vectors
-    return [int(f) for f in np.argsort(-excess, kind="stable")[:_FEATURES_SHOWN] if excess[f] > 0]
-
-
-def site_overlap(sizes: Array) -> float:
-    """Mutual information over the smaller entropy: 1 if clusters split or join whole sites."""
-    margins = _entropy(sizes.sum(axis=0)), _entropy(sizes.sum(axis=1))
-    if not min(margins) > 0:
-        return 0.0
-    return float(np.clip((sum(margins) - _entropy(sizes.ravel())) / min(margins), 0, 1))
-
-
-def _entropy(counts: Array) -> float:
-    return float(entr(counts / max(counts.sum(), 1)).sum())
-
-
-def server_stability(
-    round_: Round, uploads: Mapping[str, Upload], state: ServerState
-) -> Stability | None:
-    def again(seed: int) -> Array:
-        with use_threads(1):
-            return Round(round_.method, round_.settings, seed).combine(uploads)[1]["labels"]
-
-    return stability(state["labels"], again, round_.seed, whole_round=False)
-
-
-def stability(
-    labels: Array, again: Callable[[int], Array], seed: int, whole_round: bool
-) -> Stability | None:
-    """How well `labels` agree with those that `again` gives for the next few seeds."""
-    agreements, overlaps = [], []
-    for other_seed in range(seed + 1, seed + 1 + _REPEATS):
-        with suppress(InputError):  # another seed may leave fewer pieces than clusters
-            other = again(other_seed)
-            table = contingency(labels, other)
-            union = table.sum(axis=0) + table.sum(axis=1, keepdims=True) - table
-            overlaps.append((table / union).max(axis=1))
-            agreements.append(adjusted_rand_index(labels, other))
-    if not agreements:
-        return None
-    means = 100 * np.mean(overlaps, axis=0)
-    by_cluster = dict(zip(np.unique(labels).tolist(), means.tolist(), strict=True))
-    return Stability(agreements, by_cluster, whole_round)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from fedsc.numerics.points import Array
 from fedsc.sites.outputs import check_site_name
 from fedsc.sites.study import Study
 from fedsc.storage.describe import file_digest
-from fedsc.storage.hdf5 import datasets, open_file, read_attributes, write_file
+from fedsc.storage.hdf5 import datasets, file_bytes, open_file, read_attributes, write_file
 from fedsc.storage.untrusted import require_openable
 
 UPLOAD, REPLY, STATE = "site-upload", "site-reply", "site-state"
@@ -37,8 +38,9 @@ class Received:
     digest: str
 
 
-def write_upload(path: Path, upload: Upload, study: Study, site: str) -> None:
-    write_file(path, UPLOAD, upload, study=study.fingerprint, site=site)
+def upload_bytes(upload: Upload, study: Study, site: str) -> memoryview:
+    arrays, version = dict(sorted(upload.items())), study.format_version
+    return file_bytes(UPLOAD, arrays, format_version=version, study=study.fingerprint, site=site)
 
 
 def write_reply(
@@ -48,6 +50,7 @@ def write_reply(
         path,
         REPLY,
         reply,
+        format_version=study.format_version,
         study=study.fingerprint,
         site=site,
         upload=upload,
@@ -96,6 +99,14 @@ def check_upload(upload: Upload, study: Study) -> None:
     round_.method.check_upload(upload, round_.settings)
 
 
+def answered_upload(path: Path) -> str | None:
+    """The SHA-256 that a reply names, unchecked."""
+    require_openable(path)
+    with suppress(Exception), open_file(path, REPLY) as file:  # `read_reply` says what is wrong
+        return str(read_attributes(file)["upload"])
+    return None
+
+
 def read_reply(path: Path, study: Study, site: str, upload: str, pieces: int) -> tuple[Reply, str]:
     """The reply to this very upload, and the server's mark of the combination that made it."""
     arrays, attributes = _read_message(path, REPLY, study)
@@ -106,8 +117,8 @@ def read_reply(path: Path, study: Study, site: str, upload: str, pieces: int) ->
         )
     if attributes.get("upload") != upload:
         raise InputError(
-            f"{path}: answers another upload than this site's latest; send the current upload.h5, "
-            "and have the server combine again"
+            f"{path}: answers another upload than any kept in this folder; send the current "
+            "upload.h5, and have the server combine again"
         )
     labels, combination = arrays.get("labels"), str(attributes.get("combination"))
     whole = [array for array in arrays.values() if array.dtype.kind in "iu"]

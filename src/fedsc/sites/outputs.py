@@ -1,9 +1,12 @@
 """Where the commands may write: never over an input, and never outside the output folder."""
 
 import re
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fedsc.atomic import PARTIAL_SUFFIX
 from fedsc.errors import InputError
 
 _SITE_NAME = re.compile(r"\w([\w .,'’()+&-]{0,58}[\w)'’])?")
@@ -33,3 +36,27 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], start: str = 
             raise InputError(
                 f"{path}: holds something else, and is not overwritten; change --out, or remove it"
             )
+
+
+@contextmanager
+def replacing_together(out: Path, superseded: Iterable[Path] = ()) -> Iterator[Path]:
+    """A folder to fill, whose files then replace those in `out`. Old and new never lie together.
+
+    Nothing changes until all are written. What remains takes no room, and a moment.
+    """
+    staging, is_new = out / f".results{PARTIAL_SUFFIX}", not out.exists()
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        yield staging
+        made = sorted(staging.iterdir())
+        for path in superseded:
+            path.replace(f"{path}.superseded")
+        for path in made:
+            (out / path.name).unlink(missing_ok=True)
+        for path in made:
+            path.replace(out / path.name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                out.rmdir()

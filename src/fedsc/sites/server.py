@@ -2,43 +2,53 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from fedsc.errors import FedSCWarning
+from fedsc.errors import InputError, warn
 from fedsc.numerics.threads import use_threads
-from fedsc.sites.findings import REPORT, report, server_stability
+from fedsc.sites.findings import FILES, announce, report
 from fedsc.sites.messages import read_uploads, write_reply
-from fedsc.sites.outputs import check_outputs
+from fedsc.sites.outputs import check_outputs, replacing_together
+from fedsc.sites.progress import showing_progress
+from fedsc.sites.stability import server_stability
 from fedsc.sites.study import Study
 
+_REPLY = ".reply.h5"
 
-def combine(paths: Sequence[Path], study_path: Path, out: Path, clusters: int | str | None) -> None:
-    """`clusters` overrides the study's number, which needs no new work at the sites."""
+
+def combine(paths: Sequence[Path], study_path: Path, out: Path, **choices: Any) -> None:
+    """`choices` override the study's `n_clusters` and `batch`, with no new work at the sites."""
     study = Study.read(study_path)
+    choices = {key: value for key, value in choices.items() if value is not None}
+    if "batch" in choices and study.method != "fed-sc-plus":
+        raise InputError(f"--batch: {study.method} cannot correct batches; fed-sc-plus can")
+    round_ = study.round(**choices)
     received = read_uploads(paths, study)
-    targets = {site: out / f"{site}.reply.h5" for site in received}
-    check_outputs([*targets.values(), out / REPORT], [*paths, study_path])
+    names = [site + _REPLY for site in received]
+    check_outputs([out / name for name in (*names, *FILES)], [*paths, study_path])
     for site, each in received.items():
         count = len(each.upload["vectors"])
         print(f"Read {each.path}: site {site!r}, {count:,} vectors, SHA-256 {each.digest}")
 
     uploads = {site: each.upload for site, each in received.items()}
-    round_ = study.round() if clusters is None else study.round(n_clusters=clusters)
-    with use_threads(1):
-        replies, state = round_.combine(uploads)
-    round_.notes.warn()
-    inputs = [[each.digest for each in received.values()], round_.settings.n_clusters]
+    digests = [each.digest for each in received.values()]
+    inputs = [digests, round_.settings.model_dump(mode="json"), round_.method.version]
     combination = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
-    for site, target in targets.items():
-        write_reply(target, replies[site], study, site, received[site].digest, combination)
-        print(f"Wrote {target}")
+    stale = sorted(path for path in out.glob(f"*{_REPLY}") if path.name not in names)
+    with showing_progress("clustering the groups"), replacing_together(out, stale) as staging:
+        with use_threads(1):
+            replies, state = round_.combine(uploads)
+        round_.notes.warn()
+        steadiness = server_stability(round_, uploads, state)
+        verdict = report(staging, study, round_, uploads, state, steadiness, combination)
+        for name, (site, each) in zip(names, received.items(), strict=True):
+            reply = replies[site].distrusted() if verdict.verdict == "none" else replies[site]
+            write_reply(staging / name, reply, study, site, each.digest, combination)
+    for name in names:
+        print(f"Wrote {out / name}")
     print(f"These are the combination {combination[:12]}; clusters compare only within one.")
-    if stale := sorted(path.name for path in set(out.glob("*.reply.h5")) - set(targets.values())):
-        warnings.warn(
-            f"{out} also holds {', '.join(stale)} from an earlier combination; do not send that",
-            FedSCWarning,
-            stacklevel=2,
-        )
-    report(out, study, round_, uploads, state, server_stability(round_, uploads, state))
+    for path in stale:
+        warn(f"{out} held {path.name} from an earlier combination; it now ends in .superseded")
+    announce(out, verdict)

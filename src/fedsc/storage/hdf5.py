@@ -18,7 +18,7 @@ from fedsc.atomic import replacing, write_bytes
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that can be read; a file is stamped 1 unless it needs more
 
 
 class DamagedFileError(InputError):
@@ -32,13 +32,17 @@ class DamagedFileError(InputError):
 def write_file(
     path: Path, kind: str, arrays: Mapping[str, Array], durable: bool = True, **attributes: Any
 ) -> None:
-    # Built in memory, because HDF5 itself cannot recover from a full disk.
+    write_bytes(path, file_bytes(kind, arrays, **attributes), durable)
+
+
+def file_bytes(kind: str, arrays: Mapping[str, Array], **attributes: Any) -> memoryview:
+    """Built in memory, because HDF5 itself cannot recover from a full disk."""
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         _stamp(file, kind, attributes)
         for name, array in arrays.items():
             store_array(file, name, array)
-    write_bytes(path, buffer.getbuffer(), durable)
+    return buffer.getbuffer()
 
 
 @contextmanager
@@ -80,7 +84,7 @@ class _Sink:
 
 
 def _stamp(file: h5py.File, kind: str, attributes: Mapping[str, Any]) -> None:
-    file.attrs.update({"fedsc_kind": kind, "format_version": FORMAT_VERSION, **attributes})
+    file.attrs.update({"fedsc_kind": kind, "format_version": 1, **attributes})
 
 
 def store_array(file: h5py.File, name: str, array: Array) -> None:

@@ -55,16 +55,13 @@ def find_batches(points: Array, metric: Array, devices: Array, weights: Array, h
 
     # A device with few classes, or few pieces, has a mean that says little about its shift.
     whitened_centred = centred @ metric
-    gains = np.subtract(
-        *(matches(own, devices, whitened_centred, devices) for own in (whitened_centred, whitened))
-    )
+    gains = matches(whitened_centred, devices, whitened_centred, devices)
+    gains -= matches(whitened, devices, whitened_centred, devices)
     shifts[np.bincount(devices, gains) < -CLEAR_GAIN * np.bincount(devices)] = 0
     if len(points) <= _MOST_PAIRED:
         paired = _paired_shifts(points, metric, devices, shifts)
-        gain = np.subtract(
-            *(agreement((points - own[devices]) @ metric) for own in (paired, shifts))
-        )
-        if gain > CLEAR_GAIN:
+        by_pairs, by_means = (agreement((points - s[devices]) @ metric) for s in (paired, shifts))
+        if by_pairs > by_means + CLEAR_GAIN:
             shifts = paired
     return Batches(True, shifts, np.array([before, after]))
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from fedsc.federation.messages import Upload
 from fedsc.methods.fed_sc_plus.pool import Pool
-from fedsc.numerics.echo import echo_between, exceeds_chance
+from fedsc.numerics.echo import Strength, echo_between, strength
 from fedsc.numerics.graphs import edge_list
 from fedsc.numerics.points import Array
 
 _APART = 0.005  # share of the devices' own edges between clusters
+_TELLING_PIECES = 3
 
 
 def crossing(pool: Pool, labels: Array) -> float:
@@ -19,9 +20,14 @@ def crossing(pool: Pool, labels: Array) -> float:
     return float(shares[labels[rows] != labels[columns]].sum() / len(labels))
 
 
-def beyond_chance(uploads: Sequence[Upload], pool: Pool, labels: Array) -> bool:
-    """Clusters on a grid have independent features, so it also counts if they do not touch."""
-    if labels.any() and crossing(pool, labels) < _APART:
-        return True
+def against_chance(uploads: Sequence[Upload], pool: Pool, labels: Array, noisy: bool) -> Strength:
+    """By the records' own tests or, where the uploads have none, by the pieces of all devices."""
     tests = [upload["structure"] for upload in uploads if "structure" in upload]
-    return exceeds_chance(np.array(tests or [echo_between(pool.means, pool.devices)]))
+    found = strength(np.array(tests or [echo_between(pool.means, pool.devices)]))
+    if np.median(np.bincount(pool.devices)) < _TELLING_PIECES:
+        # Each device may hold one class, and then the structure lies between the devices.
+        between = strength(echo_between(pool.means, pool.devices, each_centred=False)[None])
+        return between if found == Strength.UNTESTED else max(found, between)
+    # Clusters on a grid have independent features, so it also counts if they do not touch.
+    apart = labels.any() and not noisy and crossing(pool, labels) < _APART
+    return Strength.CLEAR if apart else found

@@ -4,7 +4,6 @@ labels      int32 (P,)             the cluster of each of the device's pieces
 prototypes  float (K, features)    a linear scorer for each cluster, or the axes of their bases
 offsets     float (K,)             with scorers: their constant terms, less the device's shift
 owners      int32 (K,)             with bases: the cluster of each axis
-trusted     uint8 (1,)             sent, as 0, if the clusters are at chance or the device is odd
 recentred   uint8 (1,)             from release 0.1: 1 if the device is to centre on its own mean
 """
 
@@ -25,7 +24,6 @@ _PIECE_WEIGHT = 0.15  # of a piece's label, against a point's own scores
 _NEIGHBOUR_WEIGHT = 0.7
 _SMOOTHING_STEPS = 8
 _SHARE_STEPS = 2
-_UNTRUSTED = 0.25  # of the confidence, in clusters that are no stronger than chance
 _OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabilities
 
 
@@ -49,7 +47,7 @@ def relabel(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         beliefs *= 1 - _PIECE_WEIGHT
         beliefs[np.arange(len(first)), reply["labels"][state["pieces"][first]]] += _PIECE_WEIGHT
         beliefs = _smoothed(beliefs, state)
-    labels, confidence = _decide(beliefs, reply)
+    labels, confidence = _decide(beliefs)
     return look_up(labels, nodes), look_up(confidence, nodes, 0)
 
 
@@ -65,7 +63,7 @@ def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
     else:
         in_cluster = reply["labels"][:, None] == np.arange(reply["labels"].max() + 1)
         beliefs = _likelihoods(points, state, _own_prototypes(state)) @ in_cluster
-    labels, confidence = _decide(beliefs, reply)
+    labels, confidence = _decide(beliefs)
     zero = (abs(points).sum(axis=1) == 0) & (_kind(state) in ("signal", "counts"))
     warn_count(np.count_nonzero(zero), "point(s) are all zero and get the label -1")
     labels[zero], confidence[zero] = UNASSIGNED, 0
@@ -153,8 +151,6 @@ def _smoothed(beliefs: Array, state: LocalState) -> Array:
     return smoothed
 
 
-def _decide(beliefs: Array, reply: Reply) -> tuple[Array, Array]:
+def _decide(beliefs: Array) -> tuple[Array, Array]:
     confidence = beliefs.max(axis=1) / beliefs.sum(axis=1)
-    if "trusted" in reply and not reply["trusted"].any():
-        confidence *= _UNTRUSTED
     return beliefs.argmax(axis=1), confidence.astype(np.float32)

@@ -5,7 +5,7 @@ import numpy as np
 from fedsc.errors import InputError, progress, warn_count
 from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.federation.pieces import MOST_COMPARED
-from fedsc.methods.fed_sc_plus.chance import beyond_chance, crossing
+from fedsc.methods.fed_sc_plus.chance import against_chance, crossing
 from fedsc.methods.fed_sc_plus.clusters import MOST_CANDIDATES, estimate_counts, find_clusters
 from fedsc.methods.fed_sc_plus.means import Means
 from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
@@ -16,7 +16,6 @@ from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array
 
 _FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked
-_NO_TRUST = np.zeros(1, np.uint8)
 
 
 def combine(
@@ -44,7 +43,8 @@ def combine(
     found = find_clusters(pool, n_clusters, settings.batch, seed)
     geometry = found.comparison.geometry
     prototypes = geometry.prototypes(found.labels)
-    trusted = beyond_chance([uploads[device] for device in heard], pool, found.labels)
+    noisy = settings.epsilon is not None
+    strength = against_chance([uploads[device] for device in heard], pool, found.labels, noisy)
 
     own_labels = np.split(found.labels, np.cumsum(counts[heard])[:-1])
     places = dict(zip(heard.tolist(), range(len(heard)), strict=True))
@@ -56,7 +56,7 @@ def combine(
             fields = {"labels": own_labels[place], **prototypes.reply(place)}
         reply = Reply(fields if settings.reply == "prototypes" else {})
         reply["labels"] = fields["labels"].astype(np.int32)
-        replies.append(reply if trusted and not odd[device] else Reply(reply, trusted=_NO_TRUST))
+        replies.append(reply if strength and not odd[device] else reply.distrusted())
 
     in_pool = np.repeat(np.isin(np.arange(len(uploads)), heard), counts)
     candidates = np.arange(1, most + 1)
@@ -67,7 +67,7 @@ def combine(
         evidence=support(candidates, favourites) if most else np.empty(0),
         favourites=favourites,
         odd=odd,
-        beyond_chance=np.array([trusted]),
+        strength=np.array([strength], np.uint8),
         crossing=np.array([crossing(pool, found.labels)]),
         cut=np.array([found.cut]),
         **graph_arrays(found.comparison.graph),

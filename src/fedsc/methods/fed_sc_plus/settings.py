@@ -8,6 +8,8 @@ from fedsc.federation.method import FederatedSettings
 from fedsc.methods.fed_sc_plus.kinds import Kind
 from fedsc.schema import Count
 
+DELTA = 1e-6
+
 
 class FedSCPlusSettings(FederatedSettings):
     server_keys: ClassVar = FederatedSettings.server_keys | {"reply", "batch"}
@@ -41,7 +43,7 @@ class FedSCPlusSettings(FederatedSettings):
         le=1e6,
         description="Make each upload (ε, δ)-differentially private for one record, or one donor.",
     )
-    delta: float = Field(1e-6, ge=1e-30, lt=1, description="The δ that goes with `epsilon`.")
+    delta: float = Field(DELTA, ge=1e-30, lt=1, description="The δ that goes with `epsilon`.")
     bounds: tuple[tuple[float, float], ...] | None = Field(
         None,
         description="For a private table: each feature's lowest and highest value, from public "
@@ -54,7 +56,7 @@ class FedSCPlusSettings(FederatedSettings):
         if needed and self.bounds is None:
             raise ValueError(
                 "a private table needs public bounds for each feature, since the records' own "
-                "range would give them away; give bounds (--bounds FILE)"
+                "range would give them away; give --bounds FILE (in a config, bounds)"
             )
         if self.bounds is not None and self.kind != "table":
             raise ValueError("bounds are only for the kind table; remove them")
