@@ -14,11 +14,12 @@ from unittest.mock import patch
 import h5py
 import numpy as np
 from common import table_rows, timed_run, write_config
+from dealt import deal
 
-from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.evaluation.scores import accuracy
-from fedsc.federation.messages import Upload
-from fedsc.methods import fed_sc
+from fedsc.federation.round import Round
+from fedsc.methods import fed_sc, load_method
+from fedsc.methods.fed_sc_plus import server as plus_server
 from fedsc.numerics.threads import use_threads
 from fedsc.sweep.status import disk_used
 
@@ -72,20 +73,29 @@ def million(root: Path) -> None:
 
 
 def sampled_server(root: Path) -> None:
-    """The same uploads with and without the sampling, in settings where neither is perfect."""
-    rng = np.random.default_rng(0)
-    truth = rng.integers(20, size=75_000)
-    for dimension, noise in ((5, 0.5), (9, 0.1)):
-        samples = draw_points(random_bases(20, dimension, 20, rng), truth, noise, rng)
-        uploads = [Upload(vectors=own) for own in np.split(samples.astype(np.float32), 25_000)]
-        for most in (len(truth), fed_sc.MOST_COMPARED):
-            with patch.object(fed_sc, "MOST_COMPARED", most), use_threads(1):
-                start, settings = time.process_time(), fed_sc.FedSCSettings(n_clusters=20, gamma=5)
-                found = fed_sc.combine(uploads, settings, np.random.default_rng(0))[1]["labels"]
-            print(
-                f"d = {dimension}, noise {noise}, {most:,} of {len(truth):,} compared: ACC "
-                f"{accuracy(truth, found):.2f}, {time.process_time() - start:.0f} s"
-            )
+    """The same uploads with and without the sampling, on data too noisy for a perfect score."""
+    experiment = synthetic(25_000, 3, 15, noise=0.3)
+    points, hidden = deal(experiment["data"], experiment["partition"], 0)
+    devices = {str(number): own for number, own in enumerate(points)}
+    for name, server, settings in (
+        ("fed-sc", fed_sc, {"local_clusters": 3, "gamma": 5}),
+        ("fed-sc-plus", plus_server, {}),
+    ):
+        method = load_method(name)
+        round_ = Round(method, method.settings(n_clusters=20, **settings), seed=0)
+        with use_threads(1):
+            made = {device: round_.summarize(device, own) for device, own in devices.items()}
+            for most in (10**9, server.MOST_COMPARED):
+                with patch.object(server, "MOST_COMPARED", most):
+                    start = time.process_time()
+                    replies, state = round_.combine({d: made[d][1] for d in devices})
+                    seconds = time.process_time() - start
+                found = [round_.relabel(d, devices[d], made[d][0], replies[d])[0] for d in devices]
+                print(
+                    f"{name}, {np.sum(state['nodes'] >= 0):,} of {len(state['nodes']):,} compared: "
+                    f"ACC {accuracy(hidden['labels'], np.concatenate(found)):.2f}, {seconds:.0f} s",
+                    flush=True,
+                )
 
 
 def devices(root: Path) -> None:
