@@ -135,7 +135,9 @@ def _of_one_feature(uploaded: Uploaded, features: Sequence[str]) -> Iterator[str
     centres = cluster_means(means, clusters, weights) - np.average(means, axis=0, weights=weights)
     between = np.bincount(clusters, weights) @ centres**2
     share = between.max() / (between.sum() or 1)
-    if len(features) > _FEW_FEATURES and clusters.any() and share > _ONE_FEATURE:
+    # An embedding's first axis is made to dominate.
+    named = len(features) > _FEW_FEATURES and uploaded.kind != "embedding"
+    if named and clusters.any() and share > _ONE_FEATURE:
         advice = "If that is not of interest, leave it out"
         if uploaded.kind == "signal":
             advice = "If the columns have different units, use --kind table"
