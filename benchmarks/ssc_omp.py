@@ -49,13 +49,15 @@ def findings(
     labels = spectral_clustering(graph, OBJECTS, unit, np.random.default_rng(0))
     rows, columns, weights = edge_list(picks)
     copies = sources[rows] == sources[columns]
+    hub, flatness = np.bincount(columns).argmax(), unit.sum(axis=1)  # the cosine with plain grey
     return {
         "ACC": accuracy(truth, labels),
         "sklearn's ACC": accuracy(truth, reference_labels(graph)),
         "components": connected_components(graph)[0],
         "false picks": 100 * np.mean(truth[rows] != truth[columns]),
         "weight on copies": 100 * np.abs(weights)[copies].sum() / np.abs(weights).sum(),
-        "most picked": np.bincount(columns).max(),
+        "most picked": np.count_nonzero(columns == hub),
+        "which is flatter than": 100 * np.mean(flatness < flatness[hub]),
     }
 
 
