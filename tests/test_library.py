@@ -159,8 +159,9 @@ def test_an_empty_graph_warns():
 
 
 @pytest.mark.parametrize("estimator", [KFed, FedSC, FedSCPlus])
-def test_fewer_distinct_points_than_clusters_is_never_silent(estimator):
-    devices = [np.tile(np.eye(6)[:2] + 1, (30, 1))] * 6
+@pytest.mark.parametrize("pair", [np.eye(6)[:2] + 1, np.random.default_rng(0).normal(size=(2, 6))])
+def test_fewer_distinct_points_than_clusters_is_never_silent(estimator, pair):
+    devices = [np.tile(pair, (30, 1))] * 6
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fedsc.errors import InputError
+from fedsc.errors import InputError, Notes
 from fedsc.estimators.base import MethodEstimator
 from fedsc.estimators.columns import are_names, require_columns, shared_columns
 from fedsc.federation.channel import downlink_bits, uplink_bits
 from fedsc.federation.round import Round
+from fedsc.numerics.points import as_points, dense
 from fedsc.numerics.threads import use_threads
 
 
@@ -40,6 +41,7 @@ class FederatedEstimator(MethodEstimator):
         try:
             with use_threads(self._cores()):
                 made = round_.run(devices, donors)
+            _note_too_few_points(devices.values(), round_.cluster_count(made.server), round_.notes)
         finally:  # the devices' warnings often say why the server had to give up
             round_.notes.warn()
         self._columns = columns
@@ -85,6 +87,18 @@ class FederatedEstimator(MethodEstimator):
         round_.notes.warn()
         labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
         return (labels, confidence) if return_confidence else labels
+
+
+def _note_too_few_points(devices: Iterable[Any], n_clusters: int, notes: Notes) -> None:
+    """A server cannot always tell: random samples of the same few points all differ."""
+    seen = set()
+    for points in map(as_points, devices):
+        for row in range(points.shape[0]):
+            seen.add(dense(points[[row]]).astype(np.float64).tobytes())
+            if len(seen) >= n_clusters:
+                return
+    what = f"distinct point(s) are fewer than n_clusters={n_clusters}; lower it or add data"
+    notes.add(what, len(seen), [])
 
 
 def by_name(devices: Any) -> dict[str, Any]:
