@@ -1,4 +1,4 @@
-"""What the workflow benchmarks share."""
+"""What the benchmarks share."""
 
 import csv
 import os
@@ -40,3 +40,9 @@ def timed_run(folder: Path, *words: str) -> tuple[float, float, float]:
 def table_rows(folder: Path) -> list[dict[str, str]]:
     with (folder / "results" / "metrics.tsv").open() as file:
         return list(csv.DictReader(file, delimiter="\t"))
+
+
+def print_row(*cells: Any) -> None:
+    """A row of a Markdown table."""
+    texts = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)

@@ -1,7 +1,7 @@
 """On the server: from a pool of pieces to their clusters."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -41,10 +41,13 @@ class Comparison:
         eigenvalues = smallest_eigenvalues(components, most + 1)
         if len(components) > most or len(eigenvalues) < 3:
             return np.full(3, min(max(len(components), 1), most))
-        points = self.geometry.points
-        return favourite_counts(
-            self.graph, points, eigenvalues, lambda n: self.labels(n, components)
-        )
+        cluster = partial(self.labels, components=components)
+        found = favourite_counts(self.graph, self.geometry.points, eigenvalues, cluster)
+        by_gap, by_modularity, by_silhouette = found
+        if self.geometry.pool.kind == "counts" and by_gap != by_silhouette:
+            # Cell types are nested, and those two see only the top: lean towards modularity.
+            found[0] = (np.median(found) + by_modularity) // 2
+        return found
 
     @cached_property
     def _tree(self) -> AverageLinkage:

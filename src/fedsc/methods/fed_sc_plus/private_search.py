@@ -51,7 +51,7 @@ def search(
 
 def _denoised(sums: Array, sizes: Array, deviation: float) -> Centres:
     """Wiener's filter: a feature counts as far as it varies more than the noise does."""
-    gains = np.maximum(1 - deviation**2 / np.mean(sums**2, axis=0), 0)
+    gains = 1 - deviation**2 / np.maximum(np.mean(sums**2, axis=0), deviation**2)
     return Centres(sums * gains / sizes[:, None], deviation**2 * np.sum(gains**2) / sizes**2)
 
 

@@ -6,7 +6,8 @@ Writes fed-sc-plus-bits.png in the working directory.
 from pathlib import Path
 
 import numpy as np
-from cases import Shards, chosen, print_row, shards
+from cases import Shards, chosen, shards
+from common import print_row
 from matplotlib.axes import Axes
 
 from fedsc.federation.channel import uplink_bits
@@ -34,7 +35,7 @@ def measure(data: Shards, method: str, key: str, values: tuple[int, ...]) -> Arr
         uploads = [upload for _, upload in summaries.values()]
         bits = np.mean([uplink_bits(sent, round_.settings.quantize_bits) for sent in uploads])
         vectors = np.mean([len(sent["vectors"]) for sent in uploads])
-        rows.append((vectors, bits / 1000, data.finish(round_, summaries)[0]))
+        rows.append((vectors, bits / 1000, data.accuracy(round_, summaries)))
     return np.array(rows)
 
 

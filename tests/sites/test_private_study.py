@@ -1,0 +1,104 @@
+"""A study with noise: the ledger, the site's limit and the account."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedsc.evaluation.scores import accuracy
+from fedsc.sites.private import SiteFolder
+
+INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
+PREPARE = "site prepare a.csv --study study.yaml --name a --out new"
+
+
+@pytest.fixture(autouse=True)
+def larger_sites(fedsc):
+    for name in "abc":
+        frame = pd.concat([pd.read_csv(f"{name}.csv")] * 12)
+        frame.assign(id=[f"r{n}" for n in range(len(frame))]).to_csv(f"{name}.csv", index=False)
+    fedsc(f"{INIT} --epsilon 4")
+
+
+def uploaded(folder="new"):
+    return Path(folder, "upload.h5").read_bytes()
+
+
+def spent():
+    return pd.read_csv("new/private/releases.tsv", sep="\t")["epsilon"].tolist()
+
+
+def test_the_same_records_spend_nothing_in_any_order_or_format(fedsc):
+    assert "ε = 4 and δ = 1e-06" in " ".join(fedsc(PREPARE).split())
+    first = uploaded()
+    Path("new/upload.h5").unlink()
+    shuffled = pd.read_csv("a.csv").sample(frac=1, random_state=0)
+    shuffled.to_parquet("a.parquet", index=False)
+    assert "spent nothing" in fedsc(PREPARE.replace("a.csv", "a.parquet") + " --max-epsilon 4")
+    assert (uploaded(), spent()) == (first, [4])
+
+    for name in "abc":
+        fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out own-{name}")
+    assert uploaded("own-a") != first
+    fedsc("server combine new/upload.h5 own-b/upload.h5 own-c/upload.h5 --study study.yaml --out s")
+    fedsc("site apply new s/a.reply.h5 --out labels.csv")
+    labels = pd.read_csv("labels.csv")
+    assert labels["id"].tolist() == shuffled["id"].tolist()
+    assert accuracy(shuffled["kind"].to_numpy(), labels["cluster"].to_numpy()) > 90
+
+
+def test_new_records_spend_more_up_to_a_limit_that_the_folder_remembers(fedsc):
+    original = shutil.copy("a.csv", "original.csv")
+    fedsc(f"{PREPARE} --max-epsilon 9")
+    first = uploaded()
+    pd.read_csv(original)[1:].to_csv("a.csv", index=False)
+    assert "spend ε = 8 " in " ".join(fedsc(PREPARE).split())
+    second = uploaded()
+    pd.read_csv(original)[2:].to_csv("a.csv", index=False)
+    assert "8 is spent" in fedsc(PREPARE, fails=True)
+    assert (uploaded(), spent()) == (second, [4, 4])
+    shutil.copy(original, "a.csv")
+    fedsc(PREPARE)
+    assert (uploaded(), spent()) == (first, [4, 4])
+
+
+@pytest.mark.parametrize("design", ["--epsilon 5", "--epsilon 1 --delta 0.5", "", "--method k-fed"])
+def test_no_study_raises_the_limit(fedsc, design):
+    fedsc(f"{INIT} {design}")
+    assert "limit is ε = 4 " in fedsc(f"{PREPARE} --max-epsilon 4", fails=True)
+    assert not Path("new/upload.h5").exists()
+
+
+def test_a_damaged_ledger_is_not_taken_for_an_empty_one(fedsc):
+    fedsc(PREPARE)
+    ledger = Path("new/private/releases.tsv")
+    ledger.write_text(ledger.read_text().replace("\t4.0\t", "\tfour\t"))
+    assert "releases.tsv: is damaged" in fedsc(PREPARE, fails=True)
+
+
+def test_sites_that_are_too_small_are_warned_before_anything_is_spent(fedsc):
+    assert "too few" not in fedsc(f"{PREPARE} --dry-run")
+    assert "3 donors are too few" in fedsc(f"{PREPARE} --dry-run --donor-column kind")
+    assert "1,080 records are too few" in fedsc(f"{INIT} --epsilon 0.1")
+    assert not Path("new").exists()
+
+
+def test_a_table_takes_its_bounds_by_name_and_fills_gaps_from_them(fedsc):
+    table = f"{INIT} --epsilon 4 --kind table"
+    assert "--bounds FILE" in fedsc(table, fails=True)
+    rows = [f"g{gene},0.1,{60 + gene}\n" for gene in reversed(range(12))]
+    Path("bounds.csv").write_text("feature,low,high\n" + "".join(rows[1:]))
+    assert "none for 'g11'" in fedsc(f"{table} --bounds bounds.csv", fails=True)
+    Path("bounds.csv").write_text("feature,low,high\n" + "".join(rows))
+    fedsc(f"{table} --bounds bounds.csv")
+    frame = pd.read_csv("a.csv")
+    frame.assign(g5=np.where(frame.index == 3, np.nan, frame["g5"])).to_csv("a.csv", index=False)
+    fedsc(f"{PREPARE} --missing mean")
+    assert SiteFolder(Path("new")).latest().table.points[3, 5] == pytest.approx(32.55)
+
+
+@pytest.mark.parametrize("design", ["--epsilon 1 --method fed-sc", "--delta 1e-9"])
+def test_a_design_that_would_give_no_guarantee_is_refused(fedsc, design):
+    assert "error: --" in fedsc(f"{INIT} {design}", fails=True)
