@@ -3,6 +3,7 @@
 Usage: python benchmarks/reading.py
 """
 
+import csv
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from fedsc.readers.options import ReadOptions
 BYTES, REPEATS = 100e6, 3
 
 
-def cases() -> Iterator[tuple[str, np.ndarray, dict[str, str], ReadOptions]]:
+def cases() -> Iterator[tuple[str, np.ndarray, dict[str, Any], ReadOptions]]:
     """A name, the rows that are repeated to fill the file, their dialect, and fedsc's options."""
     rng, plain = np.random.default_rng(0), ReadOptions()
     measured = rng.normal(size=(2000, 100))
@@ -28,6 +29,9 @@ def cases() -> Iterator[tuple[str, np.ndarray, dict[str, str], ReadOptions]]:
     gaps = np.where(rng.random(measured.shape) < 0.05, np.nan, measured.round(4))
     yield "100 columns, 5% NA", gaps, {}, ReadOptions(missing="zero")
     yield "100 columns, decimal commas", measured.round(4), {"sep": ";", "decimal": ","}, plain
+    quoted = {"quoting": csv.QUOTE_NONNUMERIC}
+    yield "100 columns, quoted names and ids", measured.round(4), quoted, plain
+    yield "100 columns, below a comment", measured.round(4), {"skiprows": 1}, plain
     yield "10 columns, 8 decimals", measured.reshape(-1, 10).round(8), {}, plain
     counts = rng.poisson(2, (200, 2000))
     yield "2,000 columns of counts", counts, {}, plain
@@ -36,12 +40,13 @@ def cases() -> Iterator[tuple[str, np.ndarray, dict[str, str], ReadOptions]]:
 
 
 def write(path: Path, values: np.ndarray, dialect: dict[str, Any]) -> None:
-    frame = pd.DataFrame(values, [""] * len(values)).add_prefix("g")
-    header, *rows = frame.to_csv(index_label="id", na_rep="NA", **dialect).splitlines()
-    count = int(BYTES / (np.mean(list(map(len, rows))) + 7))
+    frame = pd.DataFrame(values, ["ID"] * len(values)).add_prefix("g")
+    written = {key: value for key, value in dialect.items() if key != "skiprows"}
+    header, *rows = frame.to_csv(index_label="id", na_rep="NA", **written).splitlines()
+    count = int(BYTES / (np.mean(list(map(len, rows))) + 5))
     with path.open("w") as file:
-        file.write(header + "\n")
-        file.writelines(f"s{number}{rows[number % len(rows)]}\n" for number in range(count))
+        file.write("# made up\n" * dialect.get("skiprows", 0) + header + "\n")
+        file.writelines(rows[n % len(rows)].replace("ID", f"s{n}") + "\n" for n in range(count))
 
 
 def seconds(read: Callable[[], object]) -> float:

@@ -130,7 +130,8 @@ def test_several_arrays_or_sheets_need_a_choice(tmp_path):
 
 def test_a_sheet_may_mix_numbers_with_text_that_has_decimal_commas(tmp_path):
     pd.DataFrame({"a": [1.234, "2,5"], "b": [3, 4]}).to_excel(tmp_path / "a.xlsx", index=False)
-    assert read(tmp_path / "a.xlsx").points.tolist() == [[1.234, 3], [2.5, 4]]
+    for decimal in ("auto", "comma"):
+        assert read(tmp_path / "a.xlsx", decimal=decimal).points.tolist() == [[1.234, 3], [2.5, 4]]
 
 
 def test_anndata_layers_and_annotations(tmp_path):

@@ -43,6 +43,9 @@ SAME = {
     ),
     "total": CLEAN + "Total,8.25,1520,9.126\n",
     "footnote": CLEAN + "\nMeasured in May\n",
+    "dates": "".join(
+        f"{s};{'05.01.2024' if n else 'day'}\n" for n, s in enumerate(GERMAN.splitlines())
+    ),
     "text column": "".join(f"{line},note\n" for line in CLEAN.splitlines()),
 }
 SAME_BY_NAME = {
@@ -134,7 +137,7 @@ def test_a_record_named_like_a_total_is_kept_where_it_is_a_category(read):
         (CLEAN.replace("größe", "cd4"), ["CD4"], "more than one column for the feature 'CD4'"),
         (",0,1,2\n0,5,6,1\n1,7,8,1\n2,9,3,1\n3,4,2,1\n", list("0123"), "lacks 1 of the 4"),
         ("".join(f"{i * 7919 % 9001 + 900},{i},3,1,2\n" for i in range(9)), None, "--id-column"),
-        ("day,a\n05.01.2024,1\n05.01.2024,2\n", None, "--ignore-columns"),
+        ("dose,a\n<5,1\n<5,2\n", None, "--ignore-columns"),
         (BODY, ["a", "b"], "has 3 features, but 2 are expected"),
         (HEADER, None, "has no records"),
         ("", None, "no table of numbers"),

@@ -25,14 +25,16 @@ _WITH_MARK = {
     for mark, other in (".,", ",.")
 }
 NUMBER = re.compile("|".join(_WITH_MARK.values()))
-_KINDS = {
-    BLANK: "",
-    PLAIN: rf"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}",
-    LOCAL: NUMBER.pattern,
-    MISSING: r"(?i)#?n/?a|[+-]?(nan|inf|infinity)|null|none|[-.?–—]",
-    DECORATED: r"[-+−(<>'$€£ ]*[0-9][0-9.,]*[-%$€£) \x{a0}]*",
-}
-_PIECE = 2**15
+_KINDS = [  # the first that fits
+    (BLANK, ""),
+    (MISSING, r"(?i)#?n/?a|[+-]?(nan|inf|infinity)|null|none|[-.?–—]"),
+    (TEXT, r"[A-Za-z].*|[0-9]{1,4}[.,][0-9]{1,2}[.,][0-9]{1,4}"),  # words and dates
+    (PLAIN, rf"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}"),
+    (LOCAL, NUMBER.pattern),
+    (DECORATED, r"[-+−(<>'$€£ ]*[0-9][0-9.,]*[-%$€£) \x{a0}]*"),
+]
+_PIECE = 2**15  # cells cast at once, all of which go to the patterns if one is no number
+_CLEAR_LEAD = 1000  # cells that fit only one decimal mark, over those that fit only the other
 
 
 def text_table(rows: Iterable[Sequence[str]]) -> pa.Table:
@@ -44,18 +46,23 @@ class Cells:
     def __init__(self, table: pa.Table, decimal: str, delimiter: str = ",") -> None:
         """The table's columns hold text or numbers."""
         self.table, self.delimiter = table, delimiter
-        self.point_is_usual = delimiter != ";"  # so that 1.234 needs no further evidence
-        self.mark = {"point": ".", "comma": ","}.get(decimal)
+        self.given_mark = {"point": ".", "comma": ","}.get(decimal)
         self.lengths = np.full(table.num_rows, table.num_columns)  # of the rows, as typed
         self.kinds, self.values = np.full(table.shape, TYPED, np.uint8), np.empty(table.shape)
-        spelled = np.array([kind == pa.string() for kind in table.schema.types], bool)
-        for column in np.flatnonzero(~spelled).tolist():
+        self.spelled = np.array([kind == pa.string() for kind in table.schema.types], bool)
+        for column in np.flatnonzero(~self.spelled).tolist():
             self.values[:, column] = table[column].cast(pa.float64(), safe=False).to_numpy()
-        text, start = table.select(np.flatnonzero(spelled).tolist()), 0
-        columns = slice(None) if spelled.all() else spelled
-        for batch in text.to_batches(256 + 2**21 // text.num_columns) if spelled.any() else ():
+        # A guess, which `numbers` checks: cells with the other mark are only slower to read.
+        some = str([own[-50:].to_pylist() for own in table.columns[:: table.num_columns // 20 + 1]])
+        likely = max(".,", key=lambda mark: len(re.findall(rf"\d[{mark}]\d", some)))
+        self._parse(self.given_mark or likely)
+
+    def _parse(self, mark: str) -> None:
+        text, start = self.table.select(np.flatnonzero(self.spelled).tolist()), 0
+        self.mark, columns = mark, slice(None) if self.spelled.all() else self.spelled
+        for batch in text.to_batches(256 + 2**21 // text.num_columns) if text.num_columns else ():
             rows, start = slice(start, start + len(batch)), start + len(batch)
-            found = _classify(pa.concat_arrays(batch.columns).fill_null(""))
+            found = _classify(pa.concat_arrays(batch.columns).fill_null(""), mark)
             for target, flat in zip((self.kinds, self.values), found, strict=True):
                 target[rows, columns] = flat.reshape(text.num_columns, -1).T
 
@@ -70,38 +77,40 @@ class Cells:
 
     def numbers(self, rows: Array, columns: Array, names: Sequence[object]) -> Array:
         """A block's values, all read with one decimal mark; NaN for what is no number."""
-        values, kinds = block(self.values, rows, columns), block(self.kinds, rows, columns)
-        if self.mark != "," and (self.mark or self.point_is_usual) and not (kinds == LOCAL).any():
-            types = self.table.schema.types
-            single = all(types[column] == pa.float32() for column in columns)
-            return values.astype(np.float32) if single else values
-        part = self.table.select(columns.tolist()).take(rows).columns
-        blank = [pa.repeat("", len(rows))]
-        chunks = [one for own in part for one in (own.chunks if own.type == "string" else blank)]
-        text, kinds = pa.chunked_array(chunks), kinds.T.ravel()  # both column by column
-        pointed = np.concatenate([_containing(one, ".") for one in chunks])
-        marked = (kinds == LOCAL) | (pointed & (kinds == PLAIN))
-        some = text[:_PIECE].filter(marked[:_PIECE])
-        mark = self.mark or _likelier_mark(some) or _likelier_mark(some := text.filter(marked))
-        doubtful = ".*,.*" if self.point_is_usual else ".*[.,].*"
-        if not mark and _matches(some, doubtful).any():
-            first = int(np.flatnonzero(marked)[np.argmax(_matches(some, doubtful))])
-            column, row = divmod(first, len(rows))
+        if (mark := self.given_mark or self._mark_of(rows, columns, names)) != self.mark:
+            typed = self.kinds == TYPED
+            kept = self.values[typed]
+            self._parse(mark)
+            self.kinds[typed], self.values[typed] = TYPED, kept
+        types = self.table.schema.types
+        single = all(types[column] == pa.float32() for column in columns)
+        return block(self.values, rows, columns).astype(np.float32 if single else float, copy=False)
+
+    def _mark_of(self, rows: Array, columns: Array, names: Sequence[object]) -> str:
+        """The decimal mark that more of a block's cells fit."""
+        kinds, point_is_usual = block(self.kinds, rows, columns), self.delimiter != ";"
+        if self.mark == "." and point_is_usual and not (kinds == LOCAL).any():
+            return "."
+        lead, doubt = 0, ""
+        for column, name, own in zip(columns.tolist(), names, kinds.T, strict=True):
+            text = self.table[column].combine_chunks()
+            if not self.spelled[column] or not re.search(b"[.,]", text.buffers()[2] or b""):
+                continue
+            some = rows[(own == LOCAL) | (own == PLAIN)]
+            text = pc.utf8_trim_whitespace(text.take(some))
+            lead += _matches(text, _WITH_MARK["."]).sum() - _matches(text, _WITH_MARK[","]).sum()
+            if abs(lead) > _CLEAR_LEAD:
+                break
+            for first in np.flatnonzero(_matches(text, ".*,.*" if point_is_usual else ".*[.,].*"))[
+                :1
+            ]:
+                doubt = doubt or f"row {some[first] + 1}, column {name!r} holds '{text[first]}'"
+        if doubt and not lead:
             raise InputError(
-                f"row {rows[row] + 1}, column {names[column]!r} holds {text[first].as_py()!r}, and "
-                "the file does not show which mark is the decimal one; give --decimal comma or "
-                "--decimal point"
+                f"{doubt}, and the file does not show which mark is the decimal one; give "
+                "--decimal comma or --decimal point"
             )
-        # The values so far take any one mark as the decimal one.
-        again = marked & (pointed | np.isnan(values).T.ravel() if mark == "," else kinds == LOCAL)
-        text = pc.utf8_trim_whitespace(text.filter(again))
-        text = pc.if_else(_matches(text, _WITH_MARK[mark or "."]), text, "nan")
-        grouping = _GROUPING + ("." if mark == "," else ",")
-        for old, new in ((f"[{grouping}]", ""), (",", "."), ("−", "-")):
-            text = pc.replace_substring_regex(text, old, new)
-        values = values.copy()
-        values.T[again.reshape(len(columns), -1)] = text.cast(pa.float64()).to_numpy()
-        return values
+        return "," if lead < 0 else "."
 
 
 def block(array: Array, rows: Array, columns: Array) -> Array:
@@ -114,46 +123,36 @@ def block(array: Array, rows: Array, columns: Array) -> Array:
     return array
 
 
-def _containing(text: pa.Array, mark: str) -> Array:
-    if mark.encode() not in bytes(text.buffers()[2] or b""):  # much quicker than asking each cell
-        return np.zeros(len(text), bool)
-    return _found(pc.match_substring(text, mark))
-
-
-def _found(flags: pa.Array) -> Array:
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
-
-
 def _matches(text: pa.Array, pattern: str) -> Array:
-    return _found(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+    return pc.match_substring_regex(text, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
-def _likelier_mark(text: pa.Array) -> str | None:
-    text = pc.utf8_trim_whitespace(text)
-    points, commas = (_matches(text, pattern).sum() for pattern in _WITH_MARK.values())
-    return None if points == commas else ".,"[int(commas > points)]
-
-
-def _classify(text: pa.Array) -> tuple[Array, Array]:
+def _classify(text: pa.Array, mark: str) -> tuple[Array, Array]:
     """Each cell's kind and value. Patterns are slow, so they see only what a cast leaves."""
+    _, offsets, data = text.buffers()
+    data = bytes(data or b"").translate(bytes.maketrans(b".,", b",.") if mark == "," else None)
+    text = pa.StringArray.from_buffers(len(text), offsets, pa.py_buffer(data))
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1)
+    first = np.frombuffer(data + b" ", np.uint8).take(starts[:-1])
+    likely = (first >= ord("-")) & (first <= ord("9")) & (starts[1:] > starts[:-1])
+    valid = pa.py_buffer(np.packbits(likely, bitorder="little"))
+    numbers = pa.StringArray.from_buffers(len(text), offsets, pa.py_buffer(data), valid)
     kinds, values = np.full(len(text), PLAIN, np.uint8), np.full(len(text), np.nan)
     for start in range(0, len(text), _PIECE):
-        piece, place = text[start : start + _PIECE], slice(start, start + _PIECE)
-        begins_like_number = _found(pc.and_(pc.greater(piece, "+"), pc.less(piece, ":")))
-        own = piece.filter(begins_like_number)
-        if (commas := _containing(own, ",")).any():
-            kinds[start + np.flatnonzero(begins_like_number)[commas]] = LOCAL
-            validity, offsets, data = own.buffers()
-            buffers = [validity, offsets, pa.py_buffer(bytes(data).replace(b",", b"."))]
-            own = pa.Array.from_buffers(own.type, len(own), buffers, offset=own.offset)
         with suppress(pa.ArrowInvalid):
-            values[place][begins_like_number] = own.cast(pa.float64()).to_numpy()
+            piece = slice(start, start + _PIECE)
+            values[piece] = numbers[piece].cast(pa.float64()).to_numpy(zero_copy_only=False)
     left = np.flatnonzero(~np.isfinite(values))
     text, kinds[left] = pc.utf8_trim_whitespace(text.take(left)), TEXT
-    for kind, pattern in _KINDS.items():
+    for kind, pattern in _KINDS:
         hit = _matches(text, pattern)
-        kinds[left[hit]] = kind
-        if kind == PLAIN:
-            values[left[hit]] = text.filter(hit).cast(pa.float64()).to_numpy()
+        kinds[left[hit]], own = kind, text.filter(hit)
+        if kind == LOCAL:
+            own = pc.if_else(_matches(own, _WITH_MARK["."]), own, "nan")
+            own = pc.replace_substring(
+                pc.replace_substring_regex(own, f"[,{_GROUPING}]", ""), "−", "-"
+            )
+        if kind in (PLAIN, LOCAL):
+            values[left[hit]] = own.cast(pa.float64()).to_numpy()
         text, left = text.filter(~hit), left[~hit]
     return kinds, values

@@ -68,7 +68,8 @@ def _cells(content: bytes, reading: Reading) -> Cells:
         )
     elif f'{mark} "' in "".join(head):  # pyarrow would keep these quotes
         content = re.sub(rb'(?<=[%s]) +"(?!"[^,\r\n])' % mark.encode(), b'"', content)
-    limits.check_text_size(cells=content.count(mark.encode()))
+    if len(content) > limits.MAX_CELLS:
+        limits.check_text_size(cells=content.count(mark.encode()))
     if b'"' in content and any(line.count(b'"') % 2 for line in content.splitlines()):
         for _ in _split(_lines(content), mark, len(preamble)):  # pyarrow lets a stray quote pass
             pass
@@ -81,11 +82,11 @@ def _cells(content: bytes, reading: Reading) -> Cells:
         arrow.ReadOptions(use_threads=False, block_size=block, column_names=names),
         arrow.ParseOptions(
             delimiter=mark,
-            newlines_in_values=True,
+            newlines_in_values=b'"' in content,
             ignore_empty_lines=False,
             invalid_row_handler=lambda row: odd.append(row) or "skip",  # type: ignore[func-returns-value]
         ),
-        arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        arrow.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
     )
     rows = {n: next(_split([line], mark, n, strict=False), []) for n, line in enumerate(preamble)}
     for row in odd:

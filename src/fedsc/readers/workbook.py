@@ -49,7 +49,8 @@ def _cells(book: CalamineWorkbook, styled: Any, name: str, reading: Reading) -> 
     texts = [list(map(cell_text, row)) for row in rows]
     cells = Cells(text_table(texts), reading.options.decimal)
     # Only numbers that are stored as text have a decimal mark to be settled.
-    cells.kinds[np.array([[type(v) in (int, float) for v in row] for row in rows], bool)] = TYPED
+    typed = np.array([[type(value) in (int, float) for value in row] for row in rows], bool)
+    cells.kinds[typed], cells.values[typed] = TYPED, np.array(rows, object)[typed]
     if styled and rows:
         for row in styled[name].iter_rows(1, len(rows), 1, len(rows[0])):
             for cell in row:
