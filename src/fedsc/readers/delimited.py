@@ -98,7 +98,10 @@ def _cells(content: bytes, reading: Reading) -> Cells:
     if rows:
         own = text_table(row or [""] for row in rows.values())
         places = np.concatenate([np.delete(np.arange(len(lengths)), list(rows)), list(rows)])
-        table = pa.concat_tables([table, own], promote_options="default").take(np.argsort(places))
+        table, order = pa.concat_tables([table, own], promote_options="default"), np.argsort(places)
+        runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
+        slices = (table.slice(run[0], len(run)) for run in runs)  # quicker, since none is a copy
+        table = pa.concat_tables(slices) if len(runs) < 20 else table.take(order)
     cells = Cells(table, reading.options.decimal, mark)
     cells.lengths = lengths
     return cells

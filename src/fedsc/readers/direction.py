@@ -1,6 +1,7 @@
 """Reading a table across or down: its records may be rows, or columns as in genomics."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def table_source(
             len(rows),
             names,
             lambda chosen: cells.numbers(rows, columns[chosen], [shown[c] for c in chosen]),
-            lambda column: cells.column(columns[column], rows),
+            cache(lambda column: cells.column(columns[column], rows)),
             lambda row, column: f"row {rows[row] + 1}, column {shown[column]!r}",
             header is not None,
             numeric,
