@@ -13,11 +13,9 @@ from fedsc.sweep.score_files import Scores
 pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
 
 
-@pytest.fixture(
-    autouse=True, params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda p: p.name
-)
+@pytest.fixture(params=["version-1", "version-2", "version-2/noisy"])
 def stored(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored" / request.param, tmp_path / "stored"))
     return tmp_path / "stored"
 
 
@@ -45,6 +43,16 @@ def test_the_study_and_its_uploads_still_combine(stored):
     assert found == [found[0]] * 24 + [found[-1]] * 24
 
 
+@pytest.mark.parametrize("stored", ["version-2/noisy"], indirect=True)
+def test_a_ledger_still_knows_its_records_and_its_limit(stored):
+    before = (stored / "a/upload.h5").read_bytes()
+    prepare = "site prepare a.csv --study study.yaml --label-column kind --out a --name"
+    fedsc(f"{prepare} a")
+    assert (stored / "a/upload.h5").read_bytes() == before
+    assert main(f"{prepare} other".split()) == 1
+
+
+@pytest.mark.parametrize("stored", ["version-1"], indirect=True)  # version 2 left these alone
 def test_labels_and_scores_still_open(stored):
     devices, _ = read_batch(stored / "labels.h5", "labels")
     scores = Scores.read(stored / "scores.json")

@@ -17,6 +17,7 @@ from fedsc.numerics.standardising import Standardised, reciprocal
 from fedsc.sites.ledger import Release, total
 
 _NEAR_COPY = 0.999
+_WEAK_EPSILON = 16
 _BLOCK = 4096
 
 _MEANINGS = {
@@ -149,6 +150,8 @@ def _guarantee(release: Release, donors: bool, releases: Sequence[Release]) -> l
         "holds against the server too, and whatever else is known. It does not hide what is true "
         "of many people at the site."
     )
+    if epsilon > _WEAK_EPSILON:
+        guarantee += " With so large an ε, this promises next to nothing."
     if not donors:
         guarantee += " A person with several records is protected less; see --donor-column."
     spent = "ε = {:g} and δ = {:g}".format(*total(releases))

@@ -55,7 +55,7 @@ def judge(
             *_of_the_evidence(structure, uploaded, settings),
             *_of_the_sites(uploaded),
             *_of_one_feature(uploaded, features),
-            *_of_the_borders(state, steadiness),
+            *_of_the_borders(state, settings, steadiness),
         ]
         if span and settings.n_clusters == "auto" and span[1] > _FLAT * span[0]:
             doubts.append(
@@ -147,8 +147,11 @@ def _of_one_feature(uploaded: Uploaded, features: Sequence[str]) -> Iterator[str
         )
 
 
-def _of_the_borders(state: ServerState, steadiness: Stability | None) -> Iterator[str]:
-    if (crossing := state.get("crossing", [0])[0]) > _BLURRED:
+def _of_the_borders(
+    state: ServerState, settings: Any, steadiness: Stability | None
+) -> Iterator[str]:
+    # A private link counts each record's second centre, however far away that is.
+    if (crossing := state.get("crossing", [0])[0]) > _BLURRED and settings.epsilon is None:
         yield (
             f"The clusters run into each other: {crossing:.0%} of the ties between neighbouring "
             "records cross a border."
