@@ -104,6 +104,10 @@ TURNED = {
     "HTSeq": down("", ["__no_feature", "__too_low_aQual", "__alignment_not_unique"]),
     "STAR": "\n".join([HEAD, *BODY.splitlines()[::-1][:4], *BODY.splitlines()[:5]]),
     "Entrez ids beside the symbols": down("symbol", entrez_id=range(5), description="a, b"),
+    "BED": down("gene_id")
+    .replace("gene_id", "#chr\tstart\tend\tgene_id")
+    .replace("\nG", "\nchr1\t5\t9\tG"),
+    "MetaPhlAn": "#mpa_v30\n" + down("clade_name", NCBI_tax_id=["2", "2|1239", "7", "8", "9"]),
     "GEO": '!Series_title\t"A study"\n\n'
     + ("!Sample_taxid" + '\t"9606"' * 12 + "\n!Sample_title" + '\t"a b"' * 12 + "\n") * 9
     + f"!series_matrix_table_begin\n{down('ID_REF')}!series_matrix_table_end\n",
@@ -128,6 +132,11 @@ def test_numbers_name_the_genes_where_no_text_does(tmp_path):
     check(
         read(saved(tmp_path, text.replace("GENE", "")), features_in_rows=True), IDS, list("01234")
     )
+
+
+def test_a_taxonomy_describes_numbered_features(tmp_path):
+    text = down("#OTU ID", taxonomy=[f"k__Bacteria; g__{g}" for g in "abcde"]).replace("GENE", "")
+    check(read(saved(tmp_path, text), features_in_rows=True), IDS, list("01234"))
 
 
 def test_options_settle_which_columns_are_records(tmp_path):
@@ -370,8 +379,9 @@ def test_names_and_images_in_matlab_files(tmp_path, save):
     save(path := tmp_path / "a.mat", {"fea": COUNTS, **names})
     check(read(path))
     images = np.random.default_rng(0).random((12, 3, 4))
-    save(path, {"I": np.moveaxis(images, 0, -1), "gnd": KINDS})
-    assert np.allclose(read(path).points, images.reshape(12, -1))
+    for axis in range(3):
+        save(path, {"I": np.moveaxis(images, 0, axis), "gnd": KINDS})
+        assert np.allclose(read(path).points, images.reshape(12, -1))
     save(path, {"I": images})
     with pytest.raises(InputError, match="which axis counts the records"):
         read(path)

@@ -90,7 +90,8 @@ def _column_of_names(
     choices = np.flatnonzero(worded & ~describing)[:5].tolist()
     if any(names) and (not names[0] or named_like_heading(names[0])):
         choices.insert(0 if worded[0] else len(choices), 0)  # numbers give way to words
-    choices += np.flatnonzero(worded & describing)[:5].tolist()
+    others = np.flatnonzero(worded & describing)[:5].tolist()
+    choices += sorted(others, key=lambda column: not named_like_heading(names[column]))
     if len(choices) < 2 or not reading.known:
         return next(iter(choices), None)
     return max(choices, key=lambda c: reading.matches(cells.column(columns[c], rows)))

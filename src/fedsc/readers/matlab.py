@@ -34,14 +34,16 @@ def read(path: Path, reading: Reading) -> Source:
     # Much of the field keeps a record in each column, which the labels' length then shows.
     labels = [n for n in (reading.options.label_column, *_LABELS) if n in arrays and n != name]
     count = next((arrays[n].shape[0] for n in labels if n and len(arrays[n].shape) == 1), None)
-    if count == main.shape[-1] != main.shape[0] and len(main.shape) > 2:
-        arrays[name] = Stored(main.shape[::-1], lambda: np.moveaxis(main.load(), -1, 0))
-    elif count != main.shape[0] and len(main.shape) > 2:
-        raise InputError(
-            f"{name!r} has the shape {main.shape}, and no labels show which axis counts the "
-            "records; reshape it to one record in each row"
-        )
-    elif count == main.shape[-1] != main.shape[0]:
+    axes = [axis for axis, size in enumerate(main.shape) if size == count]
+    if len(main.shape) > 2:
+        if not axes:
+            raise InputError(
+                f"{name!r} has the shape {main.shape}, and no labels show which axis counts the "
+                "records; reshape it to one record in each row"
+            )
+        axis = axes[-1] if axes[0] else 0
+        arrays[name] = Stored(main.shape, lambda: np.moveaxis(main.load(), axis, 0))
+    elif axes == [1]:
         reading.options = reading.options.model_copy(update={"features_in_rows": True})
     return named_arrays(arrays, reading, name)
 

@@ -27,7 +27,8 @@ _SUMMARY = re.compile(  # of HTSeq, with or without its underscores, and of STAR
 )
 _ABOUT_FEATURES = re.compile(
     r"((gene|transcript|effective|eff|exon) ?)?(length|width|description|(bio)?type)|chr|chrom|"
-    r"chromosome( name)?|seqnames?|strand|entrez ?(gene)? ?(id)?|(gene|transcript|probe) ?ids?"
+    r"chromosome( name)?|seqnames?|strand|entrez ?(gene)? ?(id)?|(gene|transcript|probe) ?ids?|"
+    r"taxonomy|(consensus ?)?lineage|(ncbi )?tax(on|onomy)? ?id"
 )
 _POSITION = re.compile(r"(chrom ?|gene )?(start|end|stop)( position)?")
 

@@ -82,7 +82,7 @@ def matrix_source(
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"holds an array of shape {matrix.shape} and type {matrix.dtype}; give a 2-D array of "
-            "real numbers with one record in each row"
+            "real numbers with one record in each row, outside any struct or cell array"
         )
     if turned := may_turn and reading.features_are_rows(columns or [], ids[1] if ids else []):
         columns, ids = ids[1] if ids else None, ("the column names", columns) if columns else None
