@@ -60,23 +60,41 @@ def _cells(content: bytes, reading: Reading) -> Cells:
     sample = [line for line in head if line.strip()]
     sample = sample if sample[1:] else [*preamble[-200:], *head]  # ids may start with # too
     mark = _DELIMITERS.get(reading.options.delimiter) or _delimiter(sample)
-    width = _usual_width(sample, mark)[0]
+    table, odd = _usual_rows(_regular(content, mark, head, len(preamble)), mark, sample)
+    rows = {n: next(_split([line], mark, n, strict=False), []) for n, line in enumerate(preamble)}
+    for row in odd:
+        number = len(preamble) + row.number - 1
+        rows[number] = next(_split([row.text], mark, number), [])
+    lengths = np.full(len(table) + len(rows), table.num_columns)
+    lengths[list(rows)] = list(map(len, rows.values()))
+    limits.check_text_size(cells=len(lengths) * int(lengths.max()))
+    cells = Cells(_inserted(rows, table) if rows else table, reading.options.decimal, mark)
+    cells.lengths = lengths
+    return cells
+
+
+def _regular(content: bytes, mark: str, head: list[str], above: int) -> bytes:
+    """As pyarrow needs it: it keeps quotes after a space, and lets a stray one pass."""
     if mark == " ":  # any run of spaces is one delimiter
-        lines = content.splitlines()
-        content = b"".join(
-            (s.strip() if b'"' in s else b" ".join(s.split())) + b"\n" for s in lines
-        )
-    elif f'{mark} "' in "".join(head):  # pyarrow would keep these quotes
+        lines = (s.strip() if b'"' in s else b" ".join(s.split()) for s in content.splitlines())
+        content = b"\n".join(lines) + b"\n"
+    elif f'{mark} "' in "".join(head):
         content = re.sub(rb'(?<=[%s]) +"(?!"[^,\r\n])' % mark.encode(), b'"', content)
     if len(content) > limits.MAX_CELLS:
         limits.check_text_size(cells=content.count(mark.encode()))
     if b'"' in content and any(line.count(b'"') % 2 for line in content.splitlines()):
-        for _ in _split(_lines(content), mark, len(preamble)):  # pyarrow lets a stray quote pass
+        for _ in _split(_lines(content), mark, above):
             pass
+    return content
 
+
+def _usual_rows(
+    content: bytes, mark: str, sample: list[str]
+) -> tuple[pa.Table, list[arrow.InvalidRow]]:
+    """The rows of the most common length, as text, and the others."""
     odd: list[arrow.InvalidRow] = []
-    names = list(map(str, range(width)))
-    block = min(2**22 + 256 * max(map(len, head)), 2**30)
+    names = list(map(str, range(_usual_width(sample, mark)[0])))
+    block = min(2**22 + 256 * max(map(len, sample)), 2**30)
     table = arrow.read_csv(
         pa.py_buffer(content),
         arrow.ReadOptions(use_threads=False, block_size=block, column_names=names),
@@ -88,23 +106,16 @@ def _cells(content: bytes, reading: Reading) -> Cells:
         ),
         arrow.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
     )
-    rows = {n: next(_split([line], mark, n, strict=False), []) for n, line in enumerate(preamble)}
-    for row in odd:
-        number = len(preamble) + row.number - 1
-        rows[number] = next(_split([row.text], mark, number), [])
-    lengths = np.full(len(table) + len(rows), width)
-    lengths[list(rows)] = list(map(len, rows.values()))
-    limits.check_text_size(cells=len(lengths) * int(lengths.max()))
-    if rows:
-        own = text_table(row or [""] for row in rows.values())
-        places = np.concatenate([np.delete(np.arange(len(lengths)), list(rows)), list(rows)])
-        table, order = pa.concat_tables([table, own], promote_options="default"), np.argsort(places)
-        runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
-        slices = (table.slice(run[0], len(run)) for run in runs)  # quicker, since none is a copy
-        table = pa.concat_tables(slices) if len(runs) < 20 else table.take(order)
-    cells = Cells(table, reading.options.decimal, mark)
-    cells.lengths = lengths
-    return cells
+    return table, odd
+
+
+def _inserted(rows: dict[int, list[str]], table: pa.Table) -> pa.Table:
+    own = text_table(row or [""] for row in rows.values())
+    table = pa.concat_tables([table, own], promote_options="default")
+    order = np.argsort(np.append(np.delete(np.arange(len(table)), list(rows)), list(rows)))
+    runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
+    slices = (table.slice(run[0], len(run)) for run in runs)  # quicker, since none is a copy
+    return pa.concat_tables(slices) if len(runs) < 20 else table.take(order)
 
 
 def _lines(content: bytes) -> Iterator[str]:
