@@ -120,6 +120,7 @@ def test_several_arrays_or_sheets_need_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         FRAME.to_excel(book, sheet_name="counts")
         (2 * FRAME).to_excel(book, sheet_name="scaled")
+        pd.DataFrame().to_excel(book, sheet_name="empty")
     for name, option in (("a.npz", "layer"), ("a.xlsx", "sheet")):
         with pytest.raises(InputError, match=f"'counts', 'scaled'.*--{option}"):
             read(tmp_path / name)

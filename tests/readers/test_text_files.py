@@ -157,6 +157,20 @@ def test_options_settle_what_is_doubtful(read):
     assert read(SAME_BY_NAME["two headers"], header=2).features == FEATURES
 
 
+@pytest.mark.parametrize(("mark", "other"), [".,", ",."])
+def test_only_the_features_show_the_decimal_mark(read, mark, other):
+    rows = [f"s{n};{n}{mark}5;v1{other}2{other}3{other}{n}" for n in range(3000)]
+    table = read("\n".join(["id;dose;version", *rows]))
+    assert table.points.ravel().tolist() == [n + 0.5 for n in range(3000)]
+
+
+def test_many_short_rows_keep_their_places(read):
+    rows = [f"s{n},{n}.5" + ",checked" * (n % 3 == 0) for n in range(90)]
+    table = read("\n".join(["Title", "id,dose,note", *rows]))
+    assert table.points.ravel().tolist() == [n + 0.5 for n in range(90)]
+    assert table.ids == [f"s{n}" for n in range(90)]
+
+
 def test_genes_that_differ_only_in_case_stay_apart(read):
     assert read("dl,Dl\n1,2\n", ["Dl", "dl"]).points.tolist() == [[2, 1]]
 

@@ -295,6 +295,7 @@ def test_a_zarr_array_is_read_unless_it_holds_pickles(tmp_path):
 def test_a_folder_of_parquet_files(tmp_path):
     for row in range(12):
         FRAME[row : row + 1].to_parquet(tmp_path / f"part.{row}.parquet")
+    FRAME[:0].to_parquet(tmp_path / "part.3a.parquet")
     (tmp_path / "_SUCCESS").touch()
     check(read(tmp_path))
 

@@ -33,7 +33,7 @@ _KINDS = [  # the first that fits
     (LOCAL, NUMBER.pattern),
     (DECORATED, r"[-+−(<>'$€£ ]*[0-9][0-9.,]*[-%$€£) \x{a0}]*"),
 ]
-_PIECE = 2**15  # cells cast at once, all of which go to the patterns if one is no number
+_PIECE = 2**13  # cells cast at once; if one is no number, all go to the patterns
 _CLEAR_LEAD = 1000  # cells that fit only one decimal mark, over those that fit only the other
 
 
@@ -60,9 +60,10 @@ class Cells:
     def _parse(self, mark: str) -> None:
         text, start = self.table.select(np.flatnonzero(self.spelled).tolist()), 0
         self.mark, columns = mark, slice(None) if self.spelled.all() else self.spelled
-        for batch in text.to_batches(256 + 2**21 // text.num_columns) if text.num_columns else ():
+        batches = text.to_batches(256 + 2**21 // text.num_columns) if text.num_columns else ()
+        for batch in filter(len, batches):
             rows, start = slice(start, start + len(batch)), start + len(batch)
-            found = _classify(pa.concat_arrays(batch.columns).fill_null(""), mark)
+            found = _classify(pa.concat_arrays(batch.columns).fill_null(""), mark, len(batch))
             for target, flat in zip((self.kinds, self.values), found, strict=True):
                 target[rows, columns] = flat.reshape(text.num_columns, -1).T
 
@@ -101,9 +102,8 @@ class Cells:
             lead += _matches(text, _WITH_MARK["."]).sum() - _matches(text, _WITH_MARK[","]).sum()
             if abs(lead) > _CLEAR_LEAD:
                 break
-            for first in np.flatnonzero(_matches(text, ".*,.*" if point_is_usual else ".*[.,].*"))[
-                :1
-            ]:
+            doubtful = _matches(text, ".*,.*" if point_is_usual else ".*[.,].*")
+            for first in np.flatnonzero(doubtful)[:1]:
                 doubt = doubt or f"row {some[first] + 1}, column {name!r} holds '{text[first]}'"
         if doubt and not lead:
             raise InputError(
@@ -127,9 +127,11 @@ def _matches(text: pa.Array, pattern: str) -> Array:
     return pc.match_substring_regex(text, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
-def _classify(text: pa.Array, mark: str) -> tuple[Array, Array]:
+def _classify(text: pa.Array, mark: str, height: int) -> tuple[Array, Array]:
     """Each cell's kind and value. Patterns are slow, so they see only what a cast leaves."""
-    _, offsets, data = text.buffers()
+    if b" " in bytes(text.buffers()[2] or b""):
+        text = pc.ascii_trim_whitespace(text)
+    _, offsets, data = text.buffers()  # on these, NumPy is much quicker than pyarrow's kernels
     data = bytes(data or b"").translate(bytes.maketrans(b".,", b",.") if mark == "," else None)
     text = pa.StringArray.from_buffers(len(text), offsets, pa.py_buffer(data))
     starts = np.frombuffer(offsets, np.int32, len(text) + 1)
@@ -138,9 +140,10 @@ def _classify(text: pa.Array, mark: str) -> tuple[Array, Array]:
     valid = pa.py_buffer(np.packbits(likely, bitorder="little"))
     numbers = pa.StringArray.from_buffers(len(text), offsets, pa.py_buffer(data), valid)
     kinds, values = np.full(len(text), PLAIN, np.uint8), np.full(len(text), np.nan)
-    for start in range(0, len(text), _PIECE):
+    step = height * (1 + _PIECE // height)  # whole columns, so that dates slow no others down
+    for start in range(0, len(text), step):
         with suppress(pa.ArrowInvalid):
-            piece = slice(start, start + _PIECE)
+            piece = slice(start, start + step)
             values[piece] = numbers[piece].cast(pa.float64()).to_numpy(zero_copy_only=False)
     left = np.flatnonzero(~np.isfinite(values))
     text, kinds[left] = pc.utf8_trim_whitespace(text.take(left)), TEXT
@@ -149,9 +152,8 @@ def _classify(text: pa.Array, mark: str) -> tuple[Array, Array]:
         kinds[left[hit]], own = kind, text.filter(hit)
         if kind == LOCAL:
             own = pc.if_else(_matches(own, _WITH_MARK["."]), own, "nan")
-            own = pc.replace_substring(
-                pc.replace_substring_regex(own, f"[,{_GROUPING}]", ""), "−", "-"
-            )
+            own = pc.replace_substring_regex(own, f"[,{_GROUPING}]", "")
+            own = pc.replace_substring(own, "−", "-")
         if kind in (PLAIN, LOCAL):
             values[left[hit]] = own.cast(pa.float64()).to_numpy()
         text, left = text.filter(~hit), left[~hit]
