@@ -69,8 +69,12 @@ def test_the_wrong_kind_is_pointed_out():
 
 
 @pytest.mark.parametrize("kind", ["table", "embedding"])
-def test_sites_with_classes_of_their_own_are_neither_corrected_nor_odd(kind):
-    devices, truth = blobs([(0, 1, 2), (0, 1, 2), (0, 1), (1, 2), (3,)])
+@pytest.mark.parametrize(
+    "holdings",
+    [[(0, 1, 2)] * 4 + [(3,)], [(0,), (1,), (2,), (3,)], [(0, 1), (0, 1), (2, 3), (2, 3)]],
+)
+def test_sites_with_classes_of_their_own_are_neither_corrected_nor_odd(kind, holdings):
+    devices, truth = blobs(holdings, each=70)
     model = FedSCPlus(4, kind=kind, random_state=0).fit(devices)
     assert accuracy(np.concatenate(truth), np.concatenate(model.labels_)) > 99
     assert not model._server["odd"].any() and not model._server["batch_corrected"][0]

@@ -52,7 +52,7 @@ def test_the_reply_to_an_earlier_upload_still_applies(fedsc):
 def test_a_prepare_that_fails_at_any_point_loses_nothing(fedsc, monkeypatch, name, error):
     pd.read_csv("a.csv")[5:].to_csv("a.csv", index=False)
     before = contents("a")
-    for call in range(1, 12 if name == "replace" else 10):
+    for call in range(1, 13 if name == "replace" else 10):
         for path in contents("a"):
             path.unlink()
         for path, content in before.items():

@@ -1,7 +1,9 @@
 """A study with noise: the ledger, the site's limit and the account."""
 
+import os
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -69,6 +71,33 @@ def test_no_study_raises_the_limit(fedsc, design):
     fedsc(f"{INIT} {design}")
     assert "limit is ε = 4 " in fedsc(f"{PREPARE} --max-epsilon 4", fails=True)
     assert not Path("new/upload.h5").exists()
+
+
+def test_a_run_that_is_stopped_at_any_point_pays_only_once(fedsc, monkeypatch):
+    replace = os.replace
+    for allowed in range(9):
+        shutil.rmtree("new", ignore_errors=True)
+        calls = iter([replace] * allowed + [Mock(side_effect=KeyboardInterrupt)] + [replace] * 9)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", lambda *paths, calls=calls: next(calls)(*paths))
+            fedsc(PREPARE, fails=True)
+        assert [path.name for path in Path("new").iterdir()] == ["private"]
+        fedsc(PREPARE)
+        assert spent() == [4]
+
+
+def test_the_account_does_not_overstate(fedsc):
+    fedsc(PREPARE)
+    assert "holds for neither" in " ".join(fedsc(f"{PREPARE} --donor-column kind").split())
+    fedsc(f"{INIT} --epsilon 1 --delta 0.9")
+    assert "warning: the study's ε = 1 with δ = 0.9 promises little" in fedsc(PREPARE)
+
+
+def test_a_study_cannot_make_the_columns_the_records(fedsc):
+    Path("ids.csv").write_text("r0,r1,r2\n")
+    fedsc("study init --clusters 3 --features-from ids.csv --epsilon 4 --out study.yaml")
+    pd.read_csv("a.csv").drop(columns="kind").to_csv("a.csv", index=False)
+    assert "--features-in-rows" in fedsc(PREPARE, fails=True)
 
 
 def test_a_damaged_ledger_is_not_taken_for_an_empty_one(fedsc):

@@ -14,7 +14,7 @@ from fedsc.federation.messages import Upload
 from fedsc.methods.fed_sc_plus.kinds import normalised
 from fedsc.numerics.points import Array, Points, unit_rows
 from fedsc.numerics.standardising import Standardised, reciprocal
-from fedsc.sites.ledger import Release, total
+from fedsc.sites.ledger import LARGEST_DELTA, Release, total
 
 _NEAR_COPY = 0.999
 _WEAK_EPSILON = 16
@@ -119,7 +119,7 @@ def account(
         paragraphs += _risks(found)
     else:
         paragraphs = [f"{opening} These counts, like all else in it, carry random noise."]
-        paragraphs += _guarantee(release, found.donors, all_)
+        paragraphs += _guarantee(release, all_)
     first, *others = (textwrap.fill(paragraph, 96) for paragraph in paragraphs)
     facts = f"  study    {release.study}\n  size     {size:,} bytes\n  SHA-256  {release.upload}"
     return "\n\n".join([first, "\n".join(table), *others, facts]) + "\n"
@@ -139,7 +139,8 @@ def _risks(found: Audit) -> list[str]:
     ]
 
 
-def _guarantee(release: Release, donors: bool, releases: Sequence[Release]) -> list[str]:
+def _guarantee(release: Release, releases: Sequence[Release]) -> list[str]:
+    donors = release.unit == "donor"
     epsilon, delta = release.epsilon or 0, release.delta or 0
     unit = "all the records of any one donor" if donors else "any one record"
     factor = f"{math.exp(min(epsilon, 700)):,.3g}"
@@ -150,17 +151,23 @@ def _guarantee(release: Release, donors: bool, releases: Sequence[Release]) -> l
         "holds against the server too, and whatever else is known. It does not hide what is true "
         "of many people at the site."
     )
-    if epsilon > _WEAK_EPSILON:
-        guarantee += " With so large an ε, this promises next to nothing."
+    if _is_weak(release):
+        guarantee += " With so large an ε or δ, this promises little."
     if not donors:
         guarantee += " A person with several records is protected less; see --donor-column."
     spent = "ε = {:g} and δ = {:g}".format(*total(releases))
     noisy = sum(each.epsilon is not None for each in releases)
     ledger = f"This folder's ledger has {noisy} such upload(s), which together spend {spent}."
+    if len({each.unit for each in releases} - {None}) > 1:
+        ledger += " Some hide a record and some a donor, so that total holds for neither."
     if noisy < len(releases):
         ledger += " It also has an upload without noise. If that was sent, no guarantee covers it."
     source = "The noise comes from the system's secret randomness, and not from the study's seed."
     return [guarantee, ledger, f"{_CONTENT} {source}"]
+
+
+def _is_weak(release: Release) -> bool:
+    return (release.epsilon or 0) > _WEAK_EPSILON or (release.delta or 0) > LARGEST_DELTA
 
 
 def warn_of_risks(found: Audit, release: Release, before: Sequence[Release]) -> None:
@@ -170,6 +177,11 @@ def warn_of_risks(found: Audit, release: Release, before: Sequence[Release]) -> 
             f"this upload differs from {others} prepared here before, because the data or the "
             "settings changed. Two releases can be compared, and their difference can reveal "
             "single records: if an earlier one has left the site, get approval before sending this"
+        )
+    if _is_weak(release):
+        warn(
+            f"the study's ε = {release.epsilon:g} with δ = {release.delta:g} promises little; "
+            f"ask for an ε up to {_WEAK_EPSILON} and a δ up to {LARGEST_DELTA:g} before sending"
         )
     if not len(found.group_sizes):
         few = "too few for this ε" if release.epsilon else f"fewer than {found.floor} {found.unit}"

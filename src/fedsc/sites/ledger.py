@@ -16,7 +16,7 @@ from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points
 
 LARGEST_DELTA = 1e-5  # under a limit, since a larger δ would lift it by the back door
-_COLUMNS = ("prepared", "upload", "study", "epsilon", "delta")
+_COLUMNS = ("prepared", "upload", "study", "epsilon", "delta", "unit")
 _BLOCK = 1024
 
 
@@ -26,6 +26,7 @@ class Release:
     study: str
     epsilon: float | None = None  # None without noise
     delta: float | None = None
+    unit: str | None = None  # that the noise hides: record or donor
 
 
 def total(releases: Sequence[Release]) -> tuple[float, float]:
@@ -41,7 +42,9 @@ class Ledger:
     def releases(self) -> list[Release]:
         try:
             return [
-                Release(row[1], row[2], *(float(cell) for cell in row[3:5] if cell))
+                Release(row[1], row[2], float(row[3]), float(row[4]), row[5])
+                if any(row[3:])
+                else Release(row[1], row[2])
                 for row in self._rows()
             ]
         except (IndexError, ValueError):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsc.atomic import replacing
 from fedsc.errors import InputError
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.round import Round
@@ -50,7 +49,7 @@ def prepare(
     floor = max(own_floor, study.floor)
     if floor > study.floor:
         print(f"The study allows groups of {study.floor}; this site's limit of {floor} applies.")
-    folder.tidy()
+    folder.tidy(ledger)
     if limits.epsilon is not None and not dry_run:
         folder.create()
         ledger.set_limit(limits.epsilon)
@@ -78,7 +77,10 @@ def prepare(
 
     content = upload_bytes(upload, study, name)
     digest = hashlib.sha256(content).hexdigest()
-    release = Release(digest, study.fingerprint, study.epsilon, study.epsilon and study.delta)
+    release = Release(digest, study.fingerprint)
+    if study.epsilon:
+        unit = "record" if table.donors is None else "donor"
+        release = Release(digest, study.fingerprint, study.epsilon, study.delta, unit)
     before = ledger.releases()
     releases = before if same else [*before, release]
     text = disclosure.account(upload, found, name, release, len(content), releases)
@@ -86,13 +88,14 @@ def prepare(
     prepared = Prepared(name, study, floor, options.layer, digest, table, state, noisy)
     folder.create()
     # The ledger comes first and the upload last, so that none exists unlisted or without its state.
-    with replacing(folder.upload) as file:
-        file.write(content)
-        file.flush()
-        with folder.replacing_state(prepared, f"Read {table.summary}\n\n{text}"):
-            if not same:
-                ledger.require_room(study.epsilon, study.delta, limit)  # another run may have spent
-                ledger.add(release)
+    try:
+        folder.stage(prepared, f"Read {table.summary}\n\n{text}", content)
+        if not same:
+            ledger.require_room(study.epsilon, study.delta, limit)  # another run may have spent
+            ledger.add(release)
+        folder.promote()
+    finally:
+        folder.tidy(ledger)
 
     print(f"\n{text}\nWrote {folder.upload}, to send, and this account to {folder.account}")
     if same:

@@ -7,7 +7,6 @@ since that upload may have been sent. A state is never without its study beside 
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from fedsc.errors import InputError
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.numerics.points import Array
 from fedsc.readers import Table
+from fedsc.sites.ledger import Ledger
 from fedsc.sites.messages import STATE
 from fedsc.sites.study import Study
 from fedsc.storage.hdf5 import (
@@ -76,35 +76,37 @@ class SiteFolder:
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.private.chmod(0o700)
 
-    def tidy(self) -> None:
-        """Remove what a killed run left, which may be a partial copy of the records."""
-        shutil.rmtree(self._staging, ignore_errors=True)
-        left = self.upload.parent.glob(f".{self.upload.name}.*{PARTIAL_SUFFIX}")
-        for path in (*left, *self.private.rglob(f".*{PARTIAL_SUFFIX}")):
-            path.unlink()
+    def stage(self, prepared: Prepared, account: str, upload: memoryview) -> None:
+        """Write all that takes room, while the latest upload's files stay as they are."""
+        prepared.study.write(self._staging / _STUDY)
+        write_text(self._staging / _ACCOUNT, account)
+        write_bytes(self._staging / self.upload.name, upload)
+        with streaming_file(self._staging / _STATE, STATE, **_attributes(prepared)) as file:
+            for name, array in _arrays(prepared).items():
+                store_array(file, name, array)
 
-    @contextmanager
-    def replacing_state(self, prepared: Prepared, account: str) -> Iterator[None]:
-        """Write all that takes room, then run the block, and only then make it the latest."""
-        attributes = _attributes(prepared)
-        try:
-            prepared.study.write(self._staging / _STUDY)
-            write_text(self._staging / _ACCOUNT, account)
-            with streaming_file(self._staging / _STATE, STATE, **attributes) as file:
-                for name, array in _arrays(prepared).items():
-                    store_array(file, name, array)
-            yield
-            for place, kept in self._states():
-                if place == self.private and _name(kept) != _name(attributes):
-                    _move(self.private, self.earlier / _name(kept))
-            _move(self._staging, self.private)
-            shutil.rmtree(self.earlier / _name(attributes), ignore_errors=True)
-        finally:
-            shutil.rmtree(self._staging, ignore_errors=True)
+    def promote(self) -> None:
+        """Make what was staged the latest."""
+        names = {place: _name(kept) for place, kept in self._states(self.private, self._staging)}
+        if names.get(self.private, names[self._staging]) != names[self._staging]:
+            _move(self.private, self.earlier / names[self.private])
+        _move(self._staging, self.private)
+        (self._staging / self.upload.name).replace(self.upload)
+        shutil.rmtree(self.earlier / names[self._staging], ignore_errors=True)
+
+    def tidy(self, ledger: Ledger) -> None:
+        """Remove what a killed run left, which may be a copy of the records, unless it was paid."""
+        for _, kept in self._states(self._staging):
+            if "inputs" in kept and any(r.upload == kept["upload"] for r in ledger.releases()):
+                _move(self._staging, self.earlier / _name(kept))
+        shutil.rmtree(self._staging, ignore_errors=True)
+        for path in self.private.rglob(f".*{PARTIAL_SUFFIX}"):
+            path.unlink()
 
     def find(self, **wanted: object) -> Prepared | None:
         """The latest state with these attributes, such as `upload` or `inputs`."""
-        fitting = (place for place, kept in self._states() if wanted.items() <= kept.items())
+        states = self._states(self.private, *sorted(self.earlier.glob("*/")))
+        fitting = (place for place, kept in states if wanted.items() <= kept.items())
         return next(map(_load, fitting), None)
 
     def latest(self) -> Prepared:
@@ -115,8 +117,8 @@ class SiteFolder:
             )
         return _load(self.private)
 
-    def _states(self) -> Iterator[tuple[Path, dict[str, Any]]]:
-        for place in (self.private, *sorted(self.earlier.glob("*/"))):
+    def _states(self, *places: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+        for place in places:
             try:
                 with open_file(place / _STATE, STATE) as file:
                     attributes = read_attributes(file)

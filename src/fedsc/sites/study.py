@@ -128,6 +128,13 @@ class Study(Schema):
         table = read_records(path, options, self.features, self.preprocess, bool(self.epsilon))
         if not self.epsilon:
             return table
+        # Else a study that lists records' ids as its features would choose what a record is.
+        if ("; features in rows" in table.summary) != options.features_in_rows:
+            raise InputError(
+                f"{path}: the study's features are its {'columns' if options.features_in_rows else 'rows'}. "
+                "Under privacy only the site says which way a table lies: if that is right, "
+                f"{'leave out' if options.features_in_rows else 'give'} --features-in-rows"
+            )
         return replace(table, points=with_public_fill(table.points, self._settings.bounds))
 
     def as_sent(self, upload: Upload) -> Upload:

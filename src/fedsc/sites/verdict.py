@@ -20,6 +20,7 @@ _AT_ONE_SITE = 0.2  # share of the records in clusters that no second site has
 _ONE_FEATURE = 0.5  # of the variance between clusters
 _FEW_FEATURES = 4
 _BLURRED = 0.15  # share of the records' neighbours in another cluster
+_TOUCHING = 0.05
 _UNSTEADY = 60  # ARI
 _FLAT = 1.3  # ratio of the ends of the range for L
 
@@ -28,6 +29,7 @@ _ODDITIES = {
     Oddity.TIGHT: "its records scatter far less than the other sites', as other units do",
     Oddity.OVERSIZED: "it claims a group far larger than fedsc makes",
     Oddity.CENTRED: "its values are centred or standardised, and the other sites' are not",
+    Oddity.UNITS: "many of its columns are on another scale, as if in other units or mixed up",
     Oddity.FEATURELESS: "its records have no structure and match no other site's, as noise does",
 }
 
@@ -44,18 +46,20 @@ def judge(
         structure = Strength(state["strength"][0])
     else:
         structure = strength(echo_between(uploaded.means, uploaded.sites)[None])
-        if site_overlap(uploaded.sizes(uploaded.usual)) > _FOLLOWS_SITES:  # nothing to compare
-            structure = max(structure, Strength.UNTESTED)
+    # Sites with a class each have nothing to compare, and a few features cannot be halved.
+    by_site = site_overlap(uploaded.sizes(uploaded.usual)) > _FOLLOWS_SITES
+    if by_site or len(features) <= _FEW_FEATURES:
+        structure = max(structure, Strength.UNTESTED)
     count, span = int(uploaded.clusters.max()) + 1, _range(state)
     copies = repeats(uploads)
     if structure == Strength.NONE:
-        doubts = [_at_chance(uploads, settings)]
+        doubts = [_at_chance(uploads, settings), *_of_one_feature(uploaded, features)]
     else:
         doubts = [
             *_of_the_evidence(structure, uploaded, settings),
             *_of_the_sites(uploaded),
             *_of_one_feature(uploaded, features),
-            *_of_the_borders(state, settings, steadiness),
+            *_of_the_borders(state, steadiness),
         ]
         if span and settings.n_clusters == "auto" and span[1] > _FLAT * span[0]:
             doubts.append(
@@ -68,14 +72,14 @@ def judge(
     ]
     kinds = zip(uploaded.names, state.get("odd", ()), strict=False)
     odd = {name: Oddity(kind) for name, kind in kinds if kind}
-    left_out = [
+    doubts += [
         f"The site {name!r} is odd: {_ODDITIES[kind]}. It had no part in making the clusters, and "
-        "its own labels are doubtful; have it check its file."
+        "its own labels are doubtful. Unless it holds a class of its own, have it check its file."
         for name, kind in odd.items()
     ]
     return Verdict(
         verdict="none" if structure == Strength.NONE else "weak" if doubts else "clear",
-        reasons=doubts + left_out,
+        reasons=doubts,
         n_clusters=count,
         n_clusters_estimated=settings.n_clusters == "auto",
         n_clusters_range=span,
@@ -104,7 +108,7 @@ def _range(state: ServerState) -> list[int] | None:
 
 def _of_the_evidence(structure: Strength, uploaded: Uploaded, settings: Any) -> Iterator[str]:
     if structure == Strength.UNTESTED:
-        yield "The uploads are too few to show whether the clusters are stronger than chance."
+        yield "The uploads have too few groups or features to show whether the clusters are stronger than chance."
     groups = np.bincount(uploaded.sites, minlength=len(uploaded.names))
     if getattr(settings, "epsilon", None) is not None and np.median(groups) < FEWEST_PIECES:
         yield "At this ε most sites could describe too few groups to tell clusters apart."
@@ -147,11 +151,14 @@ def _of_one_feature(uploaded: Uploaded, features: Sequence[str]) -> Iterator[str
         )
 
 
-def _of_the_borders(
-    state: ServerState, settings: Any, steadiness: Stability | None
-) -> Iterator[str]:
-    # A private link counts each record's second centre, however far away that is.
-    if (crossing := state.get("crossing", [0])[0]) > _BLURRED and settings.epsilon is None:
+def _of_the_borders(state: ServerState, steadiness: Stability | None) -> Iterator[str]:
+    crossing = state.get("crossing", [0])[0]
+    if state.get("batch_reach", [0])[0] > 1 and crossing > _TOUCHING:
+        yield (
+            "Batch correction moved a site further than the clusters lie apart, and they touch. If "
+            "the sites hold different kinds of record, it has erased those; try --batch off."
+        )
+    if crossing > _BLURRED:
         yield (
             f"The clusters run into each other: {crossing:.0%} of the ties between neighbouring "
             "records cross a border."

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.methods.fed_sc_plus.uploads import first_rows
 from fedsc.numerics.diffusion import cluster_means, members
 from fedsc.numerics.points import Array, unit_rows
@@ -32,21 +33,27 @@ class Batches:
     evidence: Array  # the agreement as the pieces came, and with each device centred
 
 
-def find_batches(points: Array, metric: Array, devices: Array, weights: Array, how: str) -> Batches:
+def find_batches(points: Array, metric: Array, pool: Pool, how: str) -> Batches:
     """Correct if centring each device on its own mean clearly brings the devices together.
 
     It does so where they hold the same classes, measured differently. But it also does where each
     holds classes of its own, and then leaves only scatter. That is told apart by its symmetry: a
     piece's opposite matches elsewhere as well as the piece does.
     """
+    devices, weights = pool.devices, pool.weights
     probes = np.arange(0, len(points), math.ceil(len(points) / _BLOCK))
 
     def agreement(points: Array, sign: int = 1) -> float:
         return float(matches(sign * points[probes], devices[probes], points, devices).mean())
 
     shifts = cluster_means(points, devices, weights)
+    usual = np.zeros_like(shifts[0])
+    if how == "auto" and pool.uniform.any():
+        # The mean of records that are all alike is their class, so they move as the others do.
+        usual = usual if pool.uniform.all() else shifts[~pool.uniform].mean(axis=0)
+        shifts[pool.uniform] = usual
     centred, whitened = points - shifts[devices], points @ metric
-    before, after = agreement(whitened), agreement(whitened - (shifts @ metric)[devices])
+    before, after = agreement(whitened - usual @ metric), agreement(centred @ metric)
     if how == "auto" and after > before + CLEAR_GAIN:
         symmetric = min(agreement(centred, -1) + _CLEAR_ASYMMETRY, _CLOSE_MATCH)
         how = "on" if agreement(centred) > symmetric else "off"

@@ -46,7 +46,7 @@ class Means:
         self.axes = leading_axes(centred, axis_count(pool.kind, n_clusters))
         self.centred = centred @ self.axes
         metric = self._link_metric()
-        self.batches = find_batches(self.centred, metric, pool.devices, pool.weights, batch)
+        self.batches = find_batches(self.centred, metric, pool, batch)
         self.centred -= self.batches.shifts[pool.devices]
         self.points = unit_rows(self._lifted(self.centred @ metric), np.float32)
 
@@ -89,6 +89,13 @@ class Means:
             shifted = (offsets - self.batches.shifts @ on_axes.T).astype(offsets.dtype)
         return Scorers(scorers, offsets, shifted, constants)
 
+    def reach(self, labels: Array) -> float:
+        """The largest shift that was removed, over the typical distance between clusters."""
+        means = cluster_means(self.centred, labels, self.pool.weights)[labels]
+        spread = np.sqrt(means.var(axis=0).sum())
+        shifts = self.batches.shifts - np.median(self.batches.shifts, axis=0)
+        return float(np.linalg.norm(shifts, axis=1).max() / (2 * spread or np.inf))
+
     def _lifted(self, points: Array) -> Array:
         # Noise draws a cell towards the centre, so there only the direction is to be trusted.
         return lifted(points, 0 if self.pool.kind == "counts" else 0.7)
@@ -104,8 +111,10 @@ class Means:
         """A device's pieces share its batch effects, and their links already speak for them."""
         devices = self.pool.devices
         # A device with most of the pieces has too few others to draw on.
-        outnumbered = np.bincount(devices)[devices[rows]] <= 2 / 3 * len(devices)
-        return (devices[rows, None] == devices) & outnumbered[:, None]
+        outnumbered = np.bincount(devices) <= 2 / 3 * len(devices)
+        # One whose records are all alike may be the only one with their class.
+        barred = (outnumbered & ~self.pool.uniform)[devices[rows]]
+        return (devices[rows, None] == devices) & barred[:, None]
 
     def _nearest(self, rows: Array, count: int) -> tuple[Array, Array]:
         cosines = self.points[rows] @ self.points.T

@@ -16,6 +16,7 @@ from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.methods.fed_sc_plus.segmentation import piece_count
 from fedsc.numerics.diffusion import cluster_means
 from fedsc.numerics.points import Array
+from fedsc.numerics.standardising import reciprocal
 
 _FEWEST_DEVICES = 3  # so that the usual ones are a majority
 _UNUSUAL = math.log(1.5)  # ratio of the scatter to the median device's
@@ -33,6 +34,7 @@ class Oddity(IntEnum):
     OVERSIZED = 3
     CENTRED = 4
     FEATURELESS = 5  # noise, or else a single class that no other device has
+    UNITS = 6
 
 
 def oddities(uploads: Sequence[Upload], pool: Pool, least: int) -> Array:
@@ -43,22 +45,24 @@ def oddities(uploads: Sequence[Upload], pool: Pool, least: int) -> Array:
     ratios = np.log(np.maximum(pool.scatter, 1e-30))
     ratios -= np.median(ratios)
     unusual = np.abs(ratios) > max(_UNUSUAL, _DEVIATIONS * np.median(np.abs(ratios)))
-    featureless = _featureless(uploads)
+    featureless = pool.uniform & _below_the_others(uploads)
     if (suspects := unusual | featureless).any():
         unmatched = _unmatched(pool, suspects)
         found[featureless & unmatched] = Oddity.FEATURELESS
         scattered = unusual & (unmatched | (np.abs(ratios) > _ABSURD))
         found[scattered] = np.where(ratios > 0, Oddity.LOOSE, Oddity.TIGHT)[scattered]
+    if pool.kind == "table":
+        found[_in_other_units(uploads)] = Oddity.UNITS
     found[_centred(uploads, pool)] = Oddity.CENTRED
     found[_oversized(pool, least)] = Oddity.OVERSIZED
     return found
 
 
-def _featureless(uploads: Sequence[Upload]) -> Array:
-    """Records with next to none of the structure that those of the median device clearly have."""
+def _below_the_others(uploads: Sequence[Upload]) -> Array:
+    """Records with clearly less structure than those of the median device."""
     echoes, errors = np.array([upload.get("structure", (1, 0)) for upload in uploads]).T
     usual = np.median(echoes)
-    return (echoes < 3 * errors) & (echoes + 3 * errors < usual) & (usual < 1)
+    return (echoes + 3 * errors < usual) & (usual < 1)
 
 
 def _centred(uploads: Sequence[Upload], pool: Pool) -> Array:
@@ -71,6 +75,12 @@ def _centred(uploads: Sequence[Upload], pool: Pool) -> Array:
     distance = np.linalg.norm(usual)
     shared = np.median(np.linalg.norm(centres - usual, axis=1)) < distance / 2
     return shared & (np.linalg.norm(centres, axis=1) < distance / 5)
+
+
+def _in_other_units(uploads: Sequence[Upload]) -> Array:
+    spreads = np.array([upload["spread"] for upload in uploads])
+    ratios = spreads * reciprocal(np.median(spreads, axis=0))
+    return np.mean(np.abs(np.log(np.where(ratios > 0, ratios, 1))) > _ABSURD, axis=1) > 1 / 3
 
 
 def _oversized(pool: Pool, least: int) -> list[int]:

@@ -13,6 +13,7 @@ from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.standardising import reciprocal
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
+_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Pool:
     sizes: Array
     weights: Array  # the sizes, bounded
     scatter: Array  # of each device: the root mean square of what its vectors leave unsaid
+    uniform: Array  # of each device: whether its records are known to have no structure
     devices: Array  # of each piece
     links: Graph
     two_sided: bool  # the verdict of the devices that hold most of the points
@@ -71,6 +73,7 @@ class Pool:
         else:
             unsaid = np.maximum(1 - np.bincount(owners, squared_lengths(vectors)), 1e-6)
             squares = np.bincount(devices, weights * unsaid) / totals
+        echoes, errors = np.array([upload.get("structure", (1, 0)) for upload in uploads]).T
         links = sparse.csr_array(sparse.block_diag([u["links"] for u in uploads])) / LINK_LEVELS
         links.eliminate_zeros()
         return cls(
@@ -82,6 +85,7 @@ class Pool:
             sizes=sizes,
             weights=weights,
             scatter=np.sqrt(squares),
+            uniform=echoes < _ERRORS * errors,
             devices=devices,
             links=links,
             two_sided=bool(np.average([u["two_sided"][0] for u in uploads], weights=totals) > 0.5),

@@ -10,6 +10,7 @@ from fedsc.numerics.points import Array, squared_lengths, unit_rows
 
 _FIRST_CENTRES = 4
 _STEPS = 6
+_BETWEEN = 0.6  # of the way from the border to the centre
 _BLOCK = 1024
 
 
@@ -19,11 +20,15 @@ class Centres:
     noise: Array  # the squared length that noise adds to each, on average
 
     def nearest(self, rows: Rows, records: int) -> tuple[Array, Array]:
-        """Each record's closest centre, and the next."""
+        """Each record's closest centre, and the next if it lies between them, or else the same."""
         halves = (squared_lengths(self.places) - self.noise) / 2
         parts = [slice(start, start + _BLOCK) for start in range(0, max(records, 1), _BLOCK)]
-        order = np.vstack([np.argsort(halves - rows(p) @ self.places.T)[:, :2] for p in parts])
-        return order[:, 0], order[:, -1]
+        costs = np.vstack([halves - rows(part) @ self.places.T for part in parts])
+        order = np.argsort(costs)[:, :2]
+        first, second = order[:, 0], order[:, -1]
+        margins = np.ptp(np.take_along_axis(costs, order, 1), axis=1)
+        at_centre = halves[first] + halves[second] - (self.places @ self.places.T)[first, second]
+        return first, np.where(margins < _BETWEEN * at_centre, second, first)
 
 
 def search(

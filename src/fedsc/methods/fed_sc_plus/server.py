@@ -16,6 +16,7 @@ from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array
 
 _FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked
+_ALIKE = 0.12  # of a class's scatter and that of the other devices
 
 
 def combine(
@@ -75,6 +76,7 @@ def combine(
     if isinstance(geometry, Means):
         state["batch_corrected"] = np.array([geometry.batches.corrected])
         state["batch_evidence"] = geometry.batches.evidence
+        state["batch_reach"] = np.array([geometry.reach(found.labels)])
     return replies, state
 
 
@@ -113,9 +115,11 @@ def _usual_devices(
     if not odd.any() or np.isin(pool.devices, np.flatnonzero(odd[heard] == 0)).sum() < n_clusters:
         return heard, pool, odd
     if Oddity.FEATURELESS in odd:
-        # If the others plainly have fewer clusters than are asked for, it holds a missing one.
+        # If the others have fewer clusters than are asked for, it may hold a missing one.
         favourites = estimate_counts(pool_of(usual), settings.batch, seed)[0]
-        if not np.ptp(favourites) and (settings.n_clusters == "auto" or favourites[0] < n_clusters):
-            odd[odd == Oddity.FEATURELESS] = Oddity.NONE
+        if settings.n_clusters == "auto" or np.median(favourites) < n_clusters:
+            alike = np.abs(pool.scatter / np.median(pool.scatter) - 1) < _ALIKE
+            own_class = (odd[heard] == Oddity.FEATURELESS) & (alike | (np.ptp(favourites) == 0))
+            odd[heard[own_class]] = Oddity.NONE
             usual = heard[odd[heard] == 0]
     return usual, pool_of(usual), odd
