@@ -49,7 +49,7 @@ LATER = {
     "No metric from the links": patch.object(means.Means, "_link_metric", no_metric),
     "Neighbours from the same device too": patch.object(means.Means, "_excluded", nothing_excluded),
     "No class shares": patch.object(labelling, "_SHARE_STEPS", 0),
-    "No smoothing": patch.object(labelling, "_NEIGHBOUR_WEIGHT", 0),
+    "No smoothing": patch.object(labelling, "_WALK", (0, 0)),
 }
 
 

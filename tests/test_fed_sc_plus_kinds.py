@@ -128,7 +128,5 @@ def test_sparse_moments_are_those_of_numpy():
 def test_blood_cells_of_four_samples_are_grouped_by_type():
     file = np.load(real_data("sites/sc_kang_4samples.npz"))
     devices, truth = ([file[n][file["site"] == s] for s in range(4)] for n in ("X", "labels"))
-    assert (
-        score(truth, devices, 5, kind="counts")
-        > score(truth, devices, 5, kind="counts", batch="off") + 5
-    )
+    rounds = (FedSCPlus(5, kind="counts", random_state=s).fit_predict(devices) for s in range(5))
+    assert np.median([accuracy(np.concatenate(truth), np.concatenate(r)) for r in rounds]) > 75

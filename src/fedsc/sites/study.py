@@ -130,10 +130,10 @@ class Study(Schema):
             return table
         # Else a study that lists records' ids as its features would choose what a record is.
         if ("; features in rows" in table.summary) != options.features_in_rows:
+            side, fix = ("columns", "leave out") if options.features_in_rows else ("rows", "give")
             raise InputError(
-                f"{path}: the study's features are its {'columns' if options.features_in_rows else 'rows'}. "
-                "Under privacy only the site says which way a table lies: if that is right, "
-                f"{'leave out' if options.features_in_rows else 'give'} --features-in-rows"
+                f"{path}: the study's features are its {side}. Under privacy only the site says "
+                f"which way a table lies: if that is right, {fix} --features-in-rows"
             )
         return replace(table, points=with_public_fill(table.points, self._settings.bounds))
 

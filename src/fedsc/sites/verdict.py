@@ -108,7 +108,7 @@ def _range(state: ServerState) -> list[int] | None:
 
 def _of_the_evidence(structure: Strength, uploaded: Uploaded, settings: Any) -> Iterator[str]:
     if structure == Strength.UNTESTED:
-        yield "The uploads have too few groups or features to show whether the clusters are stronger than chance."
+        yield "The uploads have too few groups or features for a test against chance."
     groups = np.bincount(uploaded.sites, minlength=len(uploaded.names))
     if getattr(settings, "epsilon", None) is not None and np.median(groups) < FEWEST_PIECES:
         yield "At this ε most sites could describe too few groups to tell clusters apart."

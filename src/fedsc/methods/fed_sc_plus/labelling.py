@@ -21,8 +21,8 @@ from fedsc.numerics.standardising import reciprocal
 from fedsc.numerics.whitening import Levelled
 
 _PIECE_WEIGHT = 0.15  # of a piece's label, against a point's own scores
-_NEIGHBOUR_WEIGHT = 0.7
-_SMOOTHING_STEPS = 8
+_WALK = 0.7, 8  # the neighbours' weight, and the steps
+_PRIVATE_WALK = 0.9, 20  # since the prototypes are noisy, and the graph is not
 _SHARE_STEPS = 2
 _OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabilities
 
@@ -140,12 +140,13 @@ def _smoothed(beliefs: Array, state: LocalState) -> Array:
     (one, other), size = state["edges"].T, len(beliefs)
     rows, columns = np.concatenate((one, other)), np.concatenate((other, one))
     weights = np.tile(state["weights"], 2)
-    steps = _NEIGHBOUR_WEIGHT * weights / np.bincount(rows, weights, size)[rows]
+    onward, count = _PRIVATE_WALK if state.get("private", [0])[0] else _WALK
+    steps = onward * weights / np.bincount(rows, weights, size)[rows]
     walk = sparse.csr_array((steps, (rows, columns)), shape=(size, size))
-    smoothed = (1 - _NEIGHBOUR_WEIGHT) * beliefs
+    smoothed = (1 - onward) * beliefs
     likely = beliefs.max(axis=0) > 0.01 * beliefs.max()  # the others are not worth the time
     current, own = beliefs[:, likely], smoothed[:, likely]
-    for _ in range(_SMOOTHING_STEPS):
+    for _ in range(count):
         current = own + walk @ current
     smoothed[:, likely] = current
     return smoothed

@@ -14,6 +14,7 @@ from fedsc.numerics.standardising import reciprocal
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
 _ERRORS = 3
+_PRIVATE_CONTRAST = 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Pool:
     two_sided: bool  # the verdict of the devices that hold most of the points
 
     @classmethod
-    def of(cls, uploads: list[Upload], kind: Kind) -> Self:
+    def of(cls, uploads: list[Upload], kind: Kind, private: bool) -> Self:
         """Each upload must have a piece."""
         counts = [len(upload["sizes"]) for upload in uploads]
         offsets = np.cumsum([0, *counts[:-1]])
@@ -76,6 +77,8 @@ class Pool:
         echoes, errors = np.array([upload.get("structure", (1, 0)) for upload in uploads]).T
         links = sparse.csr_array(sparse.block_diag([u["links"] for u in uploads])) / LINK_LEVELS
         links.eliminate_zeros()
+        if private:  # unlike a graph's edges, these also join classes that merely lie close
+            links = links.power(_PRIVATE_CONTRAST)
         return cls(
             kind=kind,
             scaling=scaling,

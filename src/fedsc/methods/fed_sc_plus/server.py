@@ -105,11 +105,13 @@ def _usual_devices(
 ) -> tuple[Array, Pool, Array]:
     """Those of `heard` that make the clusters, their pool, and each upload's `Oddity`."""
 
+    private = settings.epsilon is not None
+
     def pool_of(devices: Array) -> Pool:
-        return Pool.of([uploads[device] for device in devices], settings.kind)
+        return Pool.of([uploads[device] for device in devices], settings.kind, private)
 
     pool, odd = pool_of(heard), np.zeros(len(uploads), np.uint8)
-    if settings.epsilon is None:  # noise hides how the records scatter
+    if not private:  # noise hides how the records scatter
         odd[heard] = oddities([uploads[d] for d in heard], pool, settings.min_cluster_size)
     usual = heard[odd[heard] == 0]
     if not odd.any() or np.isin(pool.devices, np.flatnonzero(odd[heard] == 0)).sum() < n_clusters:
