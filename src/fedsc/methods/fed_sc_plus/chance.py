@@ -20,7 +20,7 @@ def crossing(pool: Pool, labels: Array) -> float:
     return float(shares[labels[rows] != labels[columns]].sum() / len(labels))
 
 
-def against_chance(uploads: Sequence[Upload], pool: Pool, labels: Array, noisy: bool) -> Strength:
+def against_chance(uploads: Sequence[Upload], pool: Pool, labels: Array) -> Strength:
     """By the records' own tests or, where the uploads have none, by the pieces of all devices."""
     tests = [upload["structure"] for upload in uploads if "structure" in upload]
     found = strength(np.array(tests or [echo_between(pool.means, pool.devices)]))
@@ -29,5 +29,5 @@ def against_chance(uploads: Sequence[Upload], pool: Pool, labels: Array, noisy: 
         between = strength(echo_between(pool.means, pool.devices, each_centred=False)[None])
         return between if found == Strength.UNTESTED else max(found, between)
     # Clusters on a grid have independent features, so it also counts if they do not touch.
-    apart = labels.any() and not noisy and crossing(pool, labels) < _APART
+    apart = labels.any() and not pool.private and crossing(pool, labels) < _APART
     return Strength.CLEAR if apart else found

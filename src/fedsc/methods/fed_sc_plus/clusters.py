@@ -108,7 +108,8 @@ def _with_links(graph: Graph, pool: Pool, link_weight: float) -> Graph:
     rows, columns, shares = edge_list(pool.links)
     if not len(shares):
         return graph
-    weights = np.sqrt(shares)
+    # Private links, unlike a graph's edges, also join classes that merely lie close.
+    weights = shares ** (1.5 if pool.private else 0.5)
     degrees = np.bincount(rows, weights, len(pool.devices))
     chance = (
         degrees[rows] * degrees[columns] / np.bincount(pool.devices, degrees)[pool.devices[rows]]

@@ -45,7 +45,7 @@ def oddities(uploads: Sequence[Upload], pool: Pool, least: int) -> Array:
     ratios = np.log(np.maximum(pool.scatter, 1e-30))
     ratios -= np.median(ratios)
     unusual = np.abs(ratios) > max(_UNUSUAL, _DEVIATIONS * np.median(np.abs(ratios)))
-    featureless = pool.uniform & _below_the_others(uploads)
+    featureless = pool.uniform & (pool.uniform.mean() < 0.5)
     if (suspects := unusual | featureless).any():
         unmatched = _unmatched(pool, suspects)
         found[featureless & unmatched] = Oddity.FEATURELESS
@@ -56,13 +56,6 @@ def oddities(uploads: Sequence[Upload], pool: Pool, least: int) -> Array:
     found[_centred(uploads, pool)] = Oddity.CENTRED
     found[_oversized(pool, least)] = Oddity.OVERSIZED
     return found
-
-
-def _below_the_others(uploads: Sequence[Upload]) -> Array:
-    """Records with clearly less structure than those of the median device."""
-    echoes, errors = np.array([upload.get("structure", (1, 0)) for upload in uploads]).T
-    usual = np.median(echoes)
-    return (echoes + 3 * errors < usual) & (usual < 1)
 
 
 def _centred(uploads: Sequence[Upload], pool: Pool) -> Array:

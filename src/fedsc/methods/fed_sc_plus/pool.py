@@ -9,12 +9,12 @@ from scipy import sparse
 from fedsc.federation.messages import Upload
 from fedsc.methods.fed_sc_plus.kinds import Kind, feature_scales
 from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, first_rows, piece_means
+from fedsc.numerics.echo import Strength, strength
 from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.standardising import reciprocal
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
 _ERRORS = 3
-_PRIVATE_CONTRAST = 3
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Pool:
     uniform: Array  # of each device: whether its records are known to have no structure
     devices: Array  # of each piece
     links: Graph
+    private: bool
     two_sided: bool  # the verdict of the devices that hold most of the points
 
     @classmethod
@@ -74,11 +75,8 @@ class Pool:
         else:
             unsaid = np.maximum(1 - np.bincount(owners, squared_lengths(vectors)), 1e-6)
             squares = np.bincount(devices, weights * unsaid) / totals
-        echoes, errors = np.array([upload.get("structure", (1, 0)) for upload in uploads]).T
         links = sparse.csr_array(sparse.block_diag([u["links"] for u in uploads])) / LINK_LEVELS
         links.eliminate_zeros()
-        if private:  # unlike a graph's edges, these also join classes that merely lie close
-            links = links.power(_PRIVATE_CONTRAST)
         return cls(
             kind=kind,
             scaling=scaling,
@@ -88,9 +86,10 @@ class Pool:
             sizes=sizes,
             weights=weights,
             scatter=np.sqrt(squares),
-            uniform=echoes < _ERRORS * errors,
+            uniform=_uniform(uploads),
             devices=devices,
             links=links,
+            private=private,
             two_sided=bool(np.average([u["two_sided"][0] for u in uploads], weights=totals) > 0.5),
         )
 
@@ -98,3 +97,12 @@ class Pool:
     def starts(self) -> Array:
         """The row of each piece's first vector."""
         return first_rows(self.owners)
+
+
+def _uniform(uploads: list[Upload]) -> Array:
+    """Faint structure may pass for none, so another device must clearly have more, or none any."""
+    if not all("structure" in upload for upload in uploads):
+        return np.zeros(len(uploads), bool)
+    tests = np.array([upload["structure"] for upload in uploads])
+    lowest, highest = (tests[:, 0] + sign * _ERRORS * tests[:, 1] for sign in (-1, 1))
+    return (lowest < 0) & ((highest < lowest.max()) | (strength(tests) == Strength.NONE))

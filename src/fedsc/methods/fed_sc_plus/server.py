@@ -44,8 +44,7 @@ def combine(
     found = find_clusters(pool, n_clusters, settings.batch, seed)
     geometry = found.comparison.geometry
     prototypes = geometry.prototypes(found.labels)
-    noisy = settings.epsilon is not None
-    strength = against_chance([uploads[device] for device in heard], pool, found.labels, noisy)
+    strength = against_chance([uploads[device] for device in heard], pool, found.labels)
 
     own_labels = np.split(found.labels, np.cumsum(counts[heard])[:-1])
     places = dict(zip(heard.tolist(), range(len(heard)), strict=True))
