@@ -39,6 +39,7 @@ class Table:
     summary: str
     anndata_path: Path | None = None  # of the AnnData whose observations these records are
     sites: Array | None = None  # of the usable records
+    turned: bool = False  # whether the file has its features in rows
 
     def spread(self, values: Array, missing: float) -> Array:
         """One value for each point -> one for each record."""
@@ -178,9 +179,8 @@ def _assemble(path: Path, roles: Roles, missing: str, site_column: str | None = 
     classes = None if labels is None else np.array(labels, str)
     if classes is not None:
         classes[np.isin(classes, _UNKNOWN_CLASSES)] = ""
-    return Table(
-        points, usable, ids, names, donor_of, classes, summary, source.anndata_path, site_of
-    )
+    others = source.anndata_path, site_of, source.turned
+    return Table(points, usable, ids, names, donor_of, classes, summary, *others)
 
 
 def _groups(what: str, names: list[str] | None, ids: list[str], usable: Array) -> Array | None:

@@ -68,7 +68,7 @@ def save_labels(path: Path, table: Table, labels: Array, confidence: Array) -> A
 def print_scores(classes: Array | None, labels: Array) -> None:
     if classes is None:
         return
-    known = ~np.isin(classes, ("", "NA", "NaN", "nan"))
+    known = classes != ""
     if known.any():
         pair = classes[known], labels[known]
         print(

@@ -129,7 +129,7 @@ class Study(Schema):
         if not self.epsilon:
             return table
         # Else a study that lists records' ids as its features would choose what a record is.
-        if ("; features in rows" in table.summary) != options.features_in_rows:
+        if table.turned != options.features_in_rows:
             side, fix = ("columns", "leave out") if options.features_in_rows else ("rows", "give")
             raise InputError(
                 f"{path}: the study's features are its {side}. Under privacy only the site says "
