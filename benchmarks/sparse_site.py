@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--cells", type=int, nargs="+", default=[5000, 50000])
     parser.add_argument("--genes", type=int, default=20000)
     arguments = parser.parse_args()
-    design = f"--clusters {TYPES} --preprocess library-log1p"
+    design = f"--clusters {TYPES} --kind counts"
     commands = {
         "study init": f"{design} --features-from cells.h5ad --out study.yaml",
         "site prepare": "cells.h5ad --study study.yaml --name a --out a --label-column type",
