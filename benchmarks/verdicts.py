@@ -54,8 +54,7 @@ def verdict(sites: Iterable[Array], clusters: int, flags: str) -> str:
 def main() -> None:
     cases, seeds = chosen(__doc__, list(trials("real_sites")), 20)
     private = [(kind, "--epsilon 16") for kind in ("signal", "counts", "embedding")]
-    # Neither the page nor other seeds bear on a verdict of none.
-    with patch("fedsc.sites.findings.write_study_page"), patch("fedsc.sites.stability._REPEATS", 0):
+    with patch("fedsc.sites.findings.write_study_page"):
         for kind, flags in [
             *((k, "") for k in ("signal", "counts", "table", "embedding")),
             *private,

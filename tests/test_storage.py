@@ -37,7 +37,7 @@ def test_wrong_files_are_named_with_their_cause(tmp_path):
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
         file.attrs["format_version"] = 3
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 3.*up to 2; upgrade"):
         read_file(path, "upload")
 
 

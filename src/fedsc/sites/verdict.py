@@ -47,8 +47,10 @@ def judge(
     else:
         structure = strength(echo_between(uploaded.means, uploaded.sites)[None])
     # Sites with a class each have nothing to compare, and a few features cannot be halved.
+    # Noise too can fall apart by site, but not with every seed.
     by_site = site_overlap(uploaded.sizes(uploaded.usual)) > _FOLLOWS_SITES
-    if by_site or len(features) <= _FEW_FEATURES:
+    agreement = float(np.mean(steadiness.agreements)) if steadiness else 100
+    if (by_site and agreement >= _UNSTEADY) or len(features) <= _FEW_FEATURES:
         structure = max(structure, Strength.UNTESTED)
     count, span = int(uploaded.clusters.max()) + 1, _range(state)
     copies = repeats(uploads)
@@ -59,7 +61,7 @@ def judge(
             *_of_the_evidence(structure, uploaded, settings),
             *_of_the_sites(uploaded),
             *_of_one_feature(uploaded, features),
-            *_of_the_borders(state, steadiness),
+            *_of_the_borders(state, agreement),
         ]
         if span and settings.n_clusters == "auto" and span[1] > _FLAT * span[0]:
             doubts.append(
@@ -151,7 +153,7 @@ def _of_one_feature(uploaded: Uploaded, features: Sequence[str]) -> Iterator[str
         )
 
 
-def _of_the_borders(state: ServerState, steadiness: Stability | None) -> Iterator[str]:
+def _of_the_borders(state: ServerState, agreement: float) -> Iterator[str]:
     crossing = state.get("crossing", [0])[0]
     if state.get("batch_reach", [0])[0] > 1 and crossing > _TOUCHING:
         yield (
@@ -163,7 +165,7 @@ def _of_the_borders(state: ServerState, steadiness: Stability | None) -> Iterato
             f"The clusters run into each other: {crossing:.0%} of the ties between neighbouring "
             "records cross a border."
         )
-    if steadiness and (agreement := np.mean(steadiness.agreements)) < _UNSTEADY:
+    if agreement < _UNSTEADY:
         yield f"Other seeds give other clusters: they agree to only {agreement:.0f}%."
 
 
