@@ -85,7 +85,8 @@ def test_the_accounting_agrees_with_opendp(epsilon, delta):
         measurements.make_gaussian(*space, privacy.deviation(epsilon, delta, share))
         for share in shares
     ]
-    whole = combinators.make_composition(steps)
+    compose = getattr(combinators, "make_composition", None) or combinators.make_basic_composition
+    whole = compose(steps)  # a site's OpenDP 0.13 has only the older name
     assert whole.map(1.001) == pytest.approx(concentrated(epsilon, delta))
     proven = combinators.make_zCDP_to_approxDP(whole).map(1.001).epsilon(delta)
     assert 0.999 * epsilon < proven <= epsilon * (1 + 1e-9)
