@@ -127,3 +127,12 @@ def test_a_private_table_needs_a_pair_of_bounds_for_each_feature():
         FedSCPlus(3, kind="table", epsilon=1).fit(devices)
     with pytest.raises(InputError, match="each of the 12 features"):
         FedSCPlus(3, kind="table", epsilon=1, bounds=[(0, 1)]).fit(devices)
+
+
+def test_small_noisy_pieces_of_counts_take_no_cluster_of_their_own():
+    rng = np.random.default_rng(0)
+    rates = rng.lognormal(-1, 1, 600) * rng.lognormal(0, 0.6, (6, 600))
+    truth = rng.choice(6, 6000, p=[0.35, 0.25, 0.15, 0.12, 0.08, 0.05])
+    devices = np.split(rng.poisson(rates[truth]), 4)
+    models = (FedSCPlus(6, kind="counts", epsilon=4, random_state=seed) for seed in range(4))
+    assert np.mean([accuracy(truth, np.concatenate(m.fit_predict(devices))) for m in models]) > 85

@@ -12,6 +12,7 @@ from fedsc.methods.fed_sc_plus.spans import Spans
 from fedsc.numerics.cluster_count import favourite_counts
 from fedsc.numerics.diffusion import diffusion_clustering, eigenpairs_for
 from fedsc.numerics.graphs import edge_list, share_within
+from fedsc.numerics.kmeans import kmeans
 from fedsc.numerics.linkage import AverageLinkage
 from fedsc.numerics.points import Array, Graph
 from fedsc.numerics.spectral import Component, smallest_eigenvalues
@@ -20,6 +21,7 @@ MOST_CANDIDATES = 200
 _FIRST_CANDIDATES = 40
 _CLEAN_CUT = 0.02  # share of the edges between clusters
 _APART = 0.8  # share of the edges within devices
+_MOST_COPIES = 16  # of a piece, which weigh it in k-means
 
 
 class Comparison:
@@ -30,10 +32,15 @@ class Comparison:
         self.graph = _with_links(geometry.graph(), geometry.pool, geometry.link_weight)
 
     def labels(self, count: int, components: list[Component] | None = None) -> Array:
-        if self.geometry.pool.kind == "counts":  # which finds small cell types beside large ones
-            return self._tree.cut(count)
+        pool, points = self.geometry.pool, self.geometry.points
         rng = np.random.default_rng(self.seed)
-        return diffusion_clustering(self.graph, count, self.geometry.points, rng, components)
+        if pool.kind != "counts":
+            return diffusion_clustering(self.graph, count, points, rng, components)
+        if not pool.private:
+            return self._tree.cut(count)  # which finds small cell types beside large ones
+        # A small private piece is mostly noise, and the tree would give it a branch of its own.
+        copies = np.ceil(_MOST_COPIES * pool.weights / pool.weights.max()).astype(int)
+        return kmeans(np.repeat(points, copies, axis=0), count, rng)[0][np.cumsum(copies) - 1]
 
     def favourites(self, most: int) -> Array:
         """The number of clusters by each criterion, up to `most`."""
