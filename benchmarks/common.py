@@ -33,8 +33,11 @@ def timed_run(folder: Path, *words: str) -> tuple[float, float, float]:
         text = output.read()
     if status:
         sys.exit(text)
-    peak_mb = int(text.split()[-1]) / 1024
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_mb
+    wall, peaks = time.perf_counter() - start, [int(text.split()[-1]) / 1024]
+    if "--dry-run" not in words:
+        # A job resets its peak between steps, which the system then forgets. The table has them.
+        peaks += [float(row["peak_memory_mb"] or 0) for row in table_rows(folder)]
+    return wall, usage.ru_utime + usage.ru_stime, max(peaks)
 
 
 def table_rows(folder: Path) -> list[dict[str, str]]:
