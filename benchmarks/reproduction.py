@@ -1,4 +1,4 @@
-"""The run behind docs/reproduction.md: `config/paper`, cut down to under an hour on one core.
+"""The run behind docs/reproduction.md: `config/paper`, cut down to about an hour on one core.
 
     fedsc init paper && python benchmarks/reproduction.py cut paper --data data
     fedsc run config/paper --directory paper
