@@ -109,7 +109,8 @@ def _header_and_body(
     """`starts` has the first cell of each row. Comments are left out of the body."""
     kinds, asked = cells.kinds[rows], reading.options.header
     is_number, is_text = kinds >= DECORATED, kinds == TEXT
-    marked = np.array([start.startswith(("#", "!")) and start != "#N/A" for start in starts])
+    marked = np.isin(np.array(starts, "U1"), ("#", "!"))
+    marked[marked] = [starts[row] != "#N/A" for row in np.flatnonzero(marked)]
     last = [starts[row] for row in np.flatnonzero(is_number.any(axis=1))[-5:]]
     if 2 * sum(bool(_MARKED_ID.match(start)) for start in last) > len(last):
         marked &= [not _MARKED_ID.match(start) for start in starts]
