@@ -86,7 +86,7 @@ def test_class_counts_agree_with_the_official_mappings():
         ("images-idx3", b"", "cut short"),
         ("images-idx3", idx(np.zeros((3, 28, 28)))[:-784], "cut short"),
         ("images-idx3", idx(np.zeros((3, 14, 56))), "not EMNIST's"),
-        ("images-idx3", gzip.compress(idx(np.zeros((3, 28, 28))))[:-12], "cannot be read"),
+        ("images-idx3", gzip.compress(idx(np.zeros((3, 28, 28))), mtime=0)[:-12], "cannot be read"),
         ("labels-idx1", idx(np.zeros(2)), "3 images but 2 labels"),
         ("labels-idx1", idx(np.full(3, 10)), "labels are not those of digits"),
     ],

@@ -142,7 +142,7 @@ def test_a_record_named_like_a_total_is_kept_where_it_is_a_category(read):
         (HEADER, None, "has no records"),
         ("", None, "no table of numbers"),
         (b"a,b\n1,\x81\x8d\n", None, "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-20], None, "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], None, "damaged"),
     ],
 )
 def test_doubtful_files_are_refused_with_the_cause(read, content, features, message):
