@@ -10,9 +10,8 @@ LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-head
 run: $(INSTALLED)
 	$(BIN)/fedsc run
 
-# Three workers fill two cores, since the tests of Slurm and MLflow mostly wait.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal
 
 install: $(INSTALLED)
 
