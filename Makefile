@@ -5,13 +5,16 @@ INSTALLED := .venv/installed
 CHECK_PYTHON = $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedsc needs Python 3.11 or newer: make PYTHON=python3.11")'
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test install site site-all lint lock schema
+.PHONY: run test quick install site site-all lint lock schema
 
 run: $(INSTALLED)
 	$(BIN)/fedsc run
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal
+
+quick: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 install: $(INSTALLED)
 

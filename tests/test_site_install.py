@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, run_fedsc
 from packaging.requirements import Requirement
 
-from fedsc.sites.example import write_example
+from fedsc.sites.coordinator.example import write_example
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 INSTALL = os.environ.get("FEDSC_SITE_INSTALL", "")

@@ -13,7 +13,7 @@ from fedsc.errors import InputError
 from fedsc.federation.messages import Upload
 from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.sites.disclosure import audit
+from fedsc.sites.site.disclosure import audit
 from fedsc.storage.hdf5 import read_file
 
 INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"

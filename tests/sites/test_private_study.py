@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fedsc.evaluation.scores import accuracy
-from fedsc.sites.private import SiteFolder
+from fedsc.sites.site.folder import SiteFolder
 
 INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
 PREPARE = "site prepare a.csv --study study.yaml --name a --out new"

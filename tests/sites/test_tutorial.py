@@ -11,7 +11,7 @@ from helpers import ROOT
 
 from fedsc import FedSCPlus
 from fedsc.readers.options import ReadOptions
-from fedsc.sites.example import SITES
+from fedsc.sites.coordinator.example import SITES
 from fedsc.storage.batches import read_batch
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from fedsc.evaluation.scores import accuracy
 from fedsc.sites import progress
-from fedsc.sites.example import SITES
+from fedsc.sites.coordinator.example import SITES
 
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 {} --study study.yaml --out out"
 CLUSTER = "cluster a.csv b.csv c.csv --clusters 3 --out out"

@@ -212,19 +212,19 @@ def _cluster(arguments: Namespace) -> None:
 
 
 def _init(arguments: Namespace) -> None:
-    from fedsc.sites.coordinator import init
+    from fedsc.sites.coordinator.design import init
 
     init(arguments.features_from, arguments.out, read_options(arguments), **_design(arguments))
 
 
 def _example(arguments: Namespace) -> None:
-    from fedsc.sites.example import write_example
+    from fedsc.sites.coordinator.example import write_example
 
     write_example(arguments.out)
 
 
 def _prepare(arguments: Namespace) -> None:
-    from fedsc.sites.preparing import Limits, prepare
+    from fedsc.sites.site.preparing import Limits, prepare
 
     where = arguments.file, arguments.study, arguments.name, arguments.out
     limits = Limits(arguments.min_cluster_size, arguments.max_epsilon)
@@ -232,19 +232,19 @@ def _prepare(arguments: Namespace) -> None:
 
 
 def _apply(arguments: Namespace) -> None:
-    from fedsc.sites.site import apply
+    from fedsc.sites.site.labelling import apply
 
     apply(arguments.folder, arguments.reply, arguments.out)
 
 
 def _predict(arguments: Namespace) -> None:
-    from fedsc.sites.site import predict
+    from fedsc.sites.site.labelling import predict
 
     predict(arguments.folder, arguments.file, arguments.out, read_options(arguments))
 
 
 def _combine(arguments: Namespace) -> None:
-    from fedsc.sites.server import combine
+    from fedsc.sites.server.combining import combine
 
     choices = {"n_clusters": arguments.clusters, "batch": arguments.batch}
     combine(arguments.uploads, arguments.study, arguments.out, **choices)

@@ -12,6 +12,8 @@ class FedSCPlus(FederatedEstimator):
     ----------
     n_clusters : number of global clusters, L, or "auto".
     kind : "signal" (images, spectra), "counts" (raw), "table" (mixed units) or "embedding".
+    levels : for a table given as arrays, each feature's number of levels, or 0 for a number. A
+        category takes a column of 0 and 1 for each level. Data frames need none.
     batch : "auto", "on" or "off": whether the server corrects a shift of each device's points.
     min_cluster_size : no piece that a device describes has fewer distinct points, or donors.
     reply : "prototypes", or "labels" if devices must not see pooled descriptions of the clusters.
@@ -37,6 +39,7 @@ class FedSCPlus(FederatedEstimator):
         n_clusters: int | str = 8,
         *,
         kind: str = "signal",
+        levels: Any = None,
         batch: str = "auto",
         min_cluster_size: int = 10,
         reply: str = "prototypes",
@@ -50,6 +53,7 @@ class FedSCPlus(FederatedEstimator):
     ) -> None:
         self.n_clusters = n_clusters
         self.kind = kind
+        self.levels = levels
         self.batch = batch
         self.min_cluster_size = min_cluster_size
         self.reply = reply

@@ -24,6 +24,11 @@ class Settings(Schema):
         None, description="Number of clusters. In a config it defaults to the classes drawn."
     )
 
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether the points may hold NaN."""
+        return False
+
     def required_clusters(self) -> int:
         if self.n_clusters is None:
             raise InputError("n_clusters is not set; give the number of clusters")

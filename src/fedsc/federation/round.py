@@ -95,7 +95,7 @@ class Round:
     ) -> tuple[LocalState, Upload]:
         """With `secret`, nothing random follows from the seed, as privacy needs at a real site."""
         with self._on_device(name):
-            points = as_points(points)
+            points = as_points(points, self.settings.takes_gaps)
             donors = None if groups is None else _donor_codes(groups, points.shape[0])
         self._note_width(name, points.shape)
         with self._on_device(name):
@@ -107,7 +107,13 @@ class Round:
         floor = getattr(self.settings, "min_cluster_size", 1)
         if floor >= LOWEST_FLOOR and getattr(self.settings, "epsilon", None) is None:
             with self._on_device(name):
-                audited_sizes(upload, as_points(points), groups, state["pieces"], self.settings)
+                audited_sizes(
+                    upload,
+                    as_points(points, self.settings.takes_gaps),
+                    groups,
+                    state["pieces"],
+                    self.settings,
+                )
 
     def combine(self, uploads: Mapping[str, Upload]) -> tuple[dict[str, Reply], ServerState]:
         names = sorted(uploads)
@@ -140,7 +146,9 @@ class Round:
     ) -> tuple[Array, Array]:
         """`points` may be None unless `needs_points`."""
         with self._on_device(name):
-            points = as_points(points) if self.method.needs_points else None
+            points = (
+                as_points(points, self.settings.takes_gaps) if self.method.needs_points else None
+            )
             labels, confidence = self.method.relabel(points, state, reply)
         return labels, confidence * Reply(reply).trust
 
@@ -150,7 +158,9 @@ class Round:
         if self.method.predict is None:
             raise InputError("this method cannot label new points; fed-sc-plus can")
         with self._on_device(name):
-            labels, confidence = self.method.predict(as_points(points), state, reply)
+            labels, confidence = self.method.predict(
+                as_points(points, self.settings.takes_gaps), state, reply
+            )
         return labels, confidence * Reply(reply).trust
 
     def _note_width(self, name: str, shape: tuple[int, ...]) -> None:

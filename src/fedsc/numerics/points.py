@@ -37,10 +37,10 @@ class SparseRows(NamedTuple):
         return sparse.csr_array(self[:3], shape=self.shape)
 
 
-def as_points(data: Any) -> Points:
+def as_points(data: Any, gaps: bool = False) -> Points:
     """Finite points as a C-ordered float32 or float64 array, or as CSR if sparse and large.
 
-    The result may share memory with `data`, so never write to it.
+    With `gaps`, NaN is allowed. The result may share memory with `data`, so never write to it.
     """
     points = data if sparse.issparse(data) else _as_numbers(data)
     if points.shape == (0,):
@@ -61,7 +61,7 @@ def as_points(data: Any) -> Points:
             points.sum_duplicates()
     else:
         points = np.ascontiguousarray(dense(points), dtype=dtype)
-    _require_finite(points)
+    _require_finite(points, gaps)
     return points
 
 
@@ -75,11 +75,11 @@ def _as_numbers(data: Any) -> Array:
         raise InputError(f"the points are not a rectangular array of numbers: {error}") from None
 
 
-def _require_finite(points: Points) -> None:
+def _require_finite(points: Points, gaps: bool) -> None:
     values = points.data if sparse.issparse(points) else points
     if math.isfinite(np.vdot(values, values)):  # one fast pass; huge values get the slow one
         return
-    finite = np.isfinite(values)
+    finite = ~np.isinf(values) if gaps else np.isfinite(values)
     if finite.all():
         return
     first = int(np.argmin(finite))

@@ -14,12 +14,12 @@ from fedsc.readers import Table, site_names
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import read_feature_names, shared_features
 from fedsc.reporting.study_page import Stability
-from fedsc.sites.findings import FILES, announce, report
 from fedsc.sites.noise import warn_if_too_small
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.progress import showing_progress
 from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels
-from fedsc.sites.stability import server_stability, stability
+from fedsc.sites.server.findings import FILES, announce, report
+from fedsc.sites.server.stability import server_stability, stability
 from fedsc.sites.study import Study
 
 # If the sites' work is estimated at more, only the server's step is repeated to judge stability.

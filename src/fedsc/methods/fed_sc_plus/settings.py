@@ -1,6 +1,6 @@
 """What a user can set. All else adapts to the data."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -23,6 +23,11 @@ class FedSCPlusSettings(FederatedSettings):
         "signal",
         description="`signal`: images, spectra and the like, in one unit. `counts`: raw counts. "
         "`table`: columns in different units. `embedding`: the output of a model or of PCA.",
+    )
+    levels: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
+        None,
+        description="For a table: each feature's number of levels, or 0 for a number. A category "
+        "takes a column of 0 and 1 for each level. It follows from the declared columns.",
     )
     batch: Literal["auto", "on", "off"] = Field(
         "auto", description="Whether the server corrects a shift of each device's records."
@@ -49,6 +54,10 @@ class FedSCPlusSettings(FederatedSettings):
         description="For a private table: each feature's lowest and highest value, from public "
         "knowledge and not from the records. Values beyond them are clipped.",
     )
+
+    @property
+    def takes_gaps(self) -> bool:
+        return self.kind == "table"
 
     @model_validator(mode="after")
     def _bounds_go_with_a_private_table(self) -> Self:

@@ -1,0 +1,78 @@
+"""The trials of the configs here, in this process. Run from a folder with the files under data/."""
+
+import argparse
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.dealt import deal
+from fedsc.errors import FedSCWarning
+from fedsc.evaluation.scores import accuracy
+from fedsc.federation.messages import LocalState, Upload
+from fedsc.federation.round import Round
+from fedsc.methods import load_method
+from fedsc.numerics.points import Array
+from fedsc.schema import read_yaml
+from fedsc.sweep.config.model import Config
+from fedsc.sweep.config.trials import Trial, expand
+
+Summaries = Mapping[str, tuple[LocalState, Upload]]
+
+
+@dataclass(frozen=True)
+class Shards:
+    devices: dict[str, Array]
+    labels: Array
+    seed: int
+    kind: str
+
+    @property
+    def classes(self) -> int:
+        return len(np.unique(self.labels))
+
+    def round(self, name: str = "fed-sc-plus", **settings: Any) -> Round:
+        method, kind = load_method(name), {"kind": self.kind} if name == "fed-sc-plus" else {}
+        chosen = {"n_clusters": self.classes} | kind | settings
+        return Round(method, method.settings(**chosen), self.seed)
+
+    def summarize(self, round_: Round) -> Summaries:
+        return {name: round_.summarize(name, points) for name, points in self.devices.items()}
+
+    def accuracy(self, round_: Round, summaries: Summaries) -> float:
+        replies = round_.combine({name: sent for name, (_, sent) in summaries.items()})[0]
+        found = [
+            round_.relabel(name, points, summaries[name][0], replies[name])[0]
+            for name, points in self.devices.items()
+        ]
+        return accuracy(self.labels, np.concatenate(found))
+
+
+@cache
+def trials(config: str) -> dict[str, Trial]:
+    """Those of the method `fed-sc-plus`, by "experiment" or "experiment/case"."""
+    listed = expand(Config.parse(read_yaml(Path(__file__).with_name(f"{config}.yaml"))))[1]
+    own = (trial for trial in listed if trial.name == "fed-sc-plus")
+    return {"/".join([t.experiment, *map(str, t.axes.values())]): t for t in own}
+
+
+def shards(case: str, seed: int) -> Shards:
+    trial = (trials("fed_sc_plus") | trials("real_sites"))[case]
+    partition = trial.dealing.partition.model_dump(mode="json", exclude_defaults=True)
+    points, truth = deal(Path(trial.dealing.source.path), partition, seed)
+    devices = {str(index): own for index, own in enumerate(points)}
+    return Shards(devices, truth["labels"], seed, trial.settings.kind)
+
+
+def chosen(description: str, cases: list[str], seeds: int) -> tuple[list[str], range]:
+    """The cases and seeds on the command line, or else these."""
+    warnings.simplefilter("ignore", FedSCWarning)
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--cases", nargs="+", default=cases)
+    parser.add_argument("--seeds", type=int, default=seeds)
+    arguments = parser.parse_args()
+    return arguments.cases, range(arguments.seeds)

@@ -1,0 +1,35 @@
+"""A finished run's mean ACC as a Markdown table, with a row for each experiment and case.
+
+python -m benchmarks.accuracy.tables DIR
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.common import print_row
+
+
+def main() -> None:
+    trials = pd.read_csv(Path(sys.argv[1], "results", "metrics.tsv"), sep="\t")
+    trials["experiment"] = trials["experiment"].str.removesuffix("-normalised")
+    trials["acc"] = trials["acc"].fillna(0)  # a round that gave no answer labelled nothing
+    cases = trials.get("case", pd.Series("", trials.index)).fillna("")
+    trials["row"] = (trials["experiment"] + " " + cases).str.strip()
+    table = trials.pivot_table("acc", "row", "method", sort=False)
+    estimated = trials[trials["method"] == "auto"].groupby("row")
+    print_row("Case", *table.columns, *["L found", "L"] * bool(len(estimated)))
+    for row, scores in table.iterrows():
+        counts = []
+        if row in estimated.groups:
+            own = estimated.get_group(row)
+            counts = [
+                " ".join(f"{n:.0f}" for n in own[key]) for key in ("clusters_found", "classes")
+            ]
+        print_row(row, *scores, *counts)
+    print_row("Mean", *table.mean())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What the server does: combine the uploads, and report what they show."""

@@ -1,0 +1,54 @@
+"""What the server does: check the uploads, combine them, and answer each site."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fedsc.errors import InputError, warn
+from fedsc.numerics.threads import use_threads
+from fedsc.sites.messages import read_uploads, write_reply
+from fedsc.sites.outputs import check_outputs, replacing_together
+from fedsc.sites.progress import showing_progress
+from fedsc.sites.server.findings import FILES, announce, report
+from fedsc.sites.server.stability import server_stability
+from fedsc.sites.study import Study
+
+_REPLY = ".reply.h5"
+
+
+def combine(paths: Sequence[Path], study_path: Path, out: Path, **choices: Any) -> None:
+    """`choices` override the study's `n_clusters` and `batch`, with no new work at the sites."""
+    study = Study.read(study_path)
+    choices = {key: value for key, value in choices.items() if value is not None}
+    if "batch" in choices and study.method != "fed-sc-plus":
+        raise InputError(f"--batch: {study.method} cannot correct batches; fed-sc-plus can")
+    round_ = study.round(**choices)
+    received = read_uploads(paths, study)
+    names = [site + _REPLY for site in received]
+    check_outputs([out / name for name in (*names, *FILES)], [*paths, study_path])
+    for site, each in received.items():
+        count = len(each.upload["vectors"])
+        print(f"Read {each.path}: site {site!r}, {count:,} vectors, SHA-256 {each.digest}")
+
+    uploads = {site: each.upload for site, each in received.items()}
+    digests = [each.digest for each in received.values()]
+    inputs = [digests, round_.settings.model_dump(mode="json"), round_.method.version]
+    combination = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
+    stale = sorted(path for path in out.glob(f"*{_REPLY}") if path.name not in names)
+    with showing_progress("clustering the groups"), replacing_together(out, stale) as staging:
+        with use_threads(1):
+            replies, state = round_.combine(uploads)
+        round_.notes.warn()
+        steadiness = server_stability(round_, uploads, state)
+        verdict = report(staging, study, round_, uploads, state, steadiness, combination)
+        for name, (site, each) in zip(names, received.items(), strict=True):
+            reply = replies[site].distrusted() if verdict.verdict == "none" else replies[site]
+            write_reply(staging / name, reply, study, site, each.digest, combination)
+    for name in names:
+        print(f"Wrote {out / name}")
+    print(f"These are the combination {combination[:12]}; clusters compare only within one.")
+    for path in stale:
+        warn(f"{out} held {path.name} from an earlier combination; it now ends in .superseded")
+    announce(out, verdict)

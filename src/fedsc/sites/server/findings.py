@@ -1,0 +1,98 @@
+"""What can be said about a clustering without true labels: the verdict, markers and the page."""
+
+import json
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import numpy as np
+
+from fedsc.atomic import write_text
+from fedsc.errors import progress
+from fedsc.federation.messages import ServerState, Upload
+from fedsc.federation.round import Round
+from fedsc.numerics.points import Array
+from fedsc.numerics.subspaces import principal_axes
+from fedsc.numerics.threads import use_threads
+from fedsc.readers.names import counted
+from fedsc.reporting.study_page import Findings, Marker, Stability, Verdict, write_study_page
+from fedsc.reporting.tsv import write_tsv
+from fedsc.sites.server.markers import find_markers
+from fedsc.sites.server.uploaded import Uploaded
+from fedsc.sites.server.verdict import judge, site_overlap
+from fedsc.sites.study import Study
+
+FILES = _REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
+
+
+def report(
+    out: Path,
+    study: Study,
+    round_: Round,
+    uploads: Mapping[str, Upload],
+    state: ServerState,
+    steadiness: Stability | None,
+    combination: str | None = None,
+    labels: Mapping[str, Array] | None = None,
+) -> Verdict:
+    """`labels` has each site's final labels, which only `fedsc cluster` knows."""
+    progress("writing the report")
+    uploaded = Uploaded.of(uploads, state, study.kind)
+    verdict = judge(uploads, uploaded, state, round_.settings, study.features, steadiness)
+    markers = [] if verdict.verdict == "none" else find_markers(uploaded, study.features)
+    if labels is None:
+        unit = "records or donors" if study.method == "fed-sc-plus" else "uploaded groups"
+        sizes = uploaded.sizes(uploaded.clusters >= 0)
+    else:
+        unit, bins = "records", verdict.n_clusters + 1
+        counts = [np.bincount(labels[site] + 1, minlength=bins)[1:] for site in uploaded.names]
+        sizes = np.column_stack(counts)
+    facts = {
+        "method": study.method,
+        "kind": study.kind,
+        "preprocessing": study.preprocess,
+        "features": f"{len(study.features):,}",
+        "smallest group": str(study.floor),
+        "privacy": f"ε = {study.epsilon:g}, δ = {study.delta:g}" if study.epsilon else None,
+        "seed": str(study.seed),
+        "study": study.fingerprint[:12],
+        "combination": combination and combination[:12],
+    }
+    findings = Findings(
+        facts={name: value for name, value in facts.items() if value},
+        verdict=verdict,
+        sizes=sizes,
+        unit=unit,
+        final_sizes=labels is not None,
+        places=_places(uploaded),
+        piece_clusters=uploaded.clusters,
+        piece_sites=uploaded.sites,
+        markers=markers,
+        stability=steadiness,
+        evidence=(state["candidates"], state["evidence"]) if "evidence" in state else None,
+        site_overlap=site_overlap(sizes),
+        batch=getattr(round_.settings, "batch", None),
+    )
+    write_study_page(out / _REPORT, findings)
+    write_tsv(out / _MARKERS, [field.name for field in fields(Marker)], map(asdict, markers), ",")
+    content = asdict(verdict) | {"study": study.fingerprint, "combination": combination}
+    write_text(out / _VERDICT, json.dumps(content, indent=1) + "\n")
+    return verdict
+
+
+def announce(out: Path, verdict: Verdict) -> None:
+    found = counted(verdict.n_clusters, "cluster") + " (estimated)" * verdict.n_clusters_estimated
+    corrected = ", corrected for batch effects" * verdict.batch_corrected
+    print(f"Wrote {out / _REPORT}, {_VERDICT} and {_MARKERS}: {found}{corrected}")
+    print(f"\nVerdict: {verdict.verdict}. {verdict.meaning}")
+    for reason in verdict.reasons:
+        print(textwrap.indent(reason, "  - "))
+
+
+def _places(uploaded: Uploaded) -> Array:
+    means = uploaded.compared()
+    centred = means - means[uploaded.usual].mean(axis=0)
+    with use_threads(1):
+        places = centred @ principal_axes(centred[uploaded.usual], 2)[1].T
+    return np.pad(places, ((0, 0), (0, 2 - places.shape[1])))

@@ -1,0 +1,1 @@
+"""What a site does: prepare its upload, keep its state and ledger, and label its records."""
