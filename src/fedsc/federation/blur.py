@@ -1,0 +1,123 @@
+"""What keeps a record's values out of a release without ε: winsorising, and one record's noise.
+
+This bounds nothing formally, as `privacy` does. docs/disclosure.md says what it leaves open.
+"""
+
+import hashlib
+import math
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.numerics.points import Array, Points, dense
+
+FEW = 5  # a value shows only as far as this many records, or donors, reach it
+_LOTS = 64
+
+
+def secret_stream(points: Points, *grouping: Array) -> np.random.Generator:
+    """Noise that only the records' holder can repeat.
+
+    `grouping` says which sums it is for. Other sums of the same records must get other noise, or
+    their difference would be exact.
+    """
+    with np.errstate(over="ignore"):
+        single = points.astype(np.float32, copy=False)
+    values = single.data if sparse.issparse(single) else single
+    bits = (np.fmin(values, np.inf) + 0).view(np.uint32)  # one NaN, and one zero
+    if sparse.issparse(single):
+        bits = sparse.csr_array((bits, single.indices, single.indptr), single.shape)
+    # Whole numbers, so that dense and sparse rows give the same marks on any machine.
+    factors = np.random.default_rng(0).integers(2**31, size=points.shape[1], dtype=np.uint32)
+    digest = hashlib.sha256(bits @ (2 * factors + 1))
+    for part in grouping:
+        digest.update(part.astype(np.int64).tobytes())
+    return np.random.default_rng(np.frombuffer(digest.digest(), "<u4"))
+
+
+def winsorised(points: Points, donors: Array | None = None) -> Points:
+    """Each feature clipped to twice the range that `FEW` records, or donors, reach from its ends.
+
+    So a feature that fewer have is the same for all. One that is nearly all gaps becomes all gaps.
+    """
+    if not points.shape[0]:
+        return points
+    highest, lowest = _extremes(points, donors)
+    present = np.count_nonzero(highest == highest, axis=0)
+    # The range always spans the middle half, also of a dozen records.
+    rank, columns = np.clip(present // 4, 1, FEW), np.arange(points.shape[1])
+    high, low = highest[present - rank, columns], lowest[rank - 1, columns]
+    low, high = low - (high - low) / 2, high + (high - low) / 2
+    if not sparse.issparse(points):
+        return np.clip(points, np.where(present < min(8, len(highest)), np.nan, low), high)
+    values = np.clip(points.data, low[points.indices], high[points.indices])
+    return sparse.csr_array((values, points.indices, points.indptr), points.shape)
+
+
+def _extremes(points: Points, donors: Array | None) -> tuple[Array, Array]:
+    """The highest and the lowest values of each record or donor, sorted in each column."""
+    if donors is None and not sparse.issparse(points):
+        ordered = np.sort(np.ascontiguousarray(points.T)).T
+        return ordered, ordered
+    # Dealt into lots, to keep this small. That can only clip a little more.
+    units = np.arange(points.shape[0]) if donors is None else np.unique_inverse(donors)[1]
+    lots = np.random.default_rng(0).permutation(units.max() + 1)[units] % _LOTS
+    highest, lowest = [], []
+    for lot in np.unique(lots):
+        own = points[lots == lot]
+        highest.append(dense(own.max(axis=0)) if sparse.issparse(own) else np.fmax.reduce(own))
+        lowest.append(dense(own.min(axis=0)) if sparse.issparse(own) else np.fmin.reduce(own))
+    return np.sort(highest, axis=0), np.sort(lowest, axis=0)
+
+
+def record_worth(points: Points) -> Array:
+    """How far one record moves each feature's sum: Σd² / Σ|d| over the deviations from the mean.
+
+    For a bell curve that is 1.25 standard deviations. Unlike those, it does not shrink where few
+    records have the feature. A column of whole numbers is worth at least 1, or rounding would
+    give a count back.
+    """
+    size, width = points.shape
+    if sparse.issparse(points):
+        values, columns = points.data, points.indices
+        centre = np.bincount(columns, values, width) / size
+        zeros, gaps = size - np.bincount(columns, minlength=width), abs(values - centre[columns])
+        squares, lengths = (np.bincount(columns, gaps**n, width) for n in (2, 1))
+        squares, lengths = squares + zeros * centre**2, lengths + zeros * abs(centre)
+        whole = np.bincount(columns, values != np.rint(values), width) == 0
+    else:
+        offsets = points - np.fmax.reduce(points)  # so that a constant is worth exactly 0
+        seen = offsets == offsets
+        offsets[~seen] = 0
+        whole = (offsets == np.rint(offsets)).all(axis=0)
+        offsets -= offsets.sum(axis=0) / np.maximum(np.count_nonzero(seen, axis=0), 1)
+        gaps = abs(offsets) * seen
+        squares, lengths = np.einsum("ij,ij->j", gaps, gaps), gaps.sum(axis=0)
+    worth = np.divide(squares, lengths, out=np.zeros(width), where=lengths > 0)
+    return np.maximum(worth, whole & (worth > 0))
+
+
+def averaging(pieces: Array, donors: Array | None = None) -> sparse.csr_array:
+    """(pieces, records): the weights of each piece's mean, in which all its donors count alike."""
+    weights = np.ones(len(pieces))
+    if donors is not None:
+        _, cells, counts = np.unique(
+            pieces * (donors.max() + 1) + donors, return_inverse=True, return_counts=True
+        )
+        weights /= counts[cells]
+    weights /= np.bincount(pieces, weights)[pieces]
+    starts = np.append(0, np.cumsum(np.bincount(pieces)))
+    order = np.argsort(pieces, kind="stable")
+    return sparse.csr_array((weights[order], order, starts), (len(starts) - 1, len(pieces)))
+
+
+def blurred(means: Array, shares: Array, worth: Array, rng: np.random.Generator) -> Array:
+    """`shares` has the largest weight that one record, or donor, has in each row of `means`."""
+    return means + np.reshape(shares, (len(means), -1)) * worth * rng.standard_normal(means.shape)
+
+
+def blurred_variance(
+    variance: Array, count: Array | float, worth: Array, rng: np.random.Generator
+) -> Array:
+    """For `count` records. A square varies √2 times as much as its mean is large."""
+    return abs(variance + math.sqrt(2) * worth**2 / count * rng.standard_normal(variance.shape))
