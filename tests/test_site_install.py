@@ -57,7 +57,16 @@ def test_sites_take_part_in_a_study_whose_server_has_the_full_install(tmp_path):
     files = list(map(Path, ["north.csv", "east.xlsx", "south.parquet"]))
 
     design = ["--clusters", "10", "--ignore-columns", "digit", "--out", "study.yaml"]
-    at_site("study", "init", "--features-from", "north.csv", *design, cwd=tmp_path)
+    at_site(
+        "study",
+        "init",
+        "--kind=signal",
+        "--trusted-server",
+        "--features-from",
+        "north.csv",
+        *design,
+        cwd=tmp_path,
+    )
     study = "--study", "study.yaml"
     for file in files:
         own = "--name", file.stem, "--out", file.stem
@@ -89,7 +98,14 @@ def test_a_site_can_draw_private_noise():
 @installed
 @pytest.mark.parametrize(
     "words",
-    ["run", "status", "clean", "ui", "study example --out a", "cluster a.csv --clusters 2 --out a"],
+    [
+        "run",
+        "status",
+        "clean",
+        "ui",
+        "study example --out a",
+        "cluster a.csv --kind table --clusters 2 --out a",
+    ],
 )
 def test_other_commands_name_the_full_install(tmp_path, words):
     (tmp_path / "a.csv").write_text("a,b\n1,2\n")
@@ -100,5 +116,5 @@ def test_other_commands_name_the_full_install(tmp_path, words):
 @installed
 def test_other_formats_name_the_larger_lock(tmp_path):
     anndata.AnnData(pd.DataFrame({"a": [1.0]}, ["x"])).write_h5ad(tmp_path / "a.h5ad")
-    words = "study init --features-from a.h5ad --clusters 2 --out study.yaml"
+    words = "study init --kind table --trusted-server --features-from a.h5ad --clusters 2 --out s"
     assert "`make site-all`" in at_site(*words.split(), cwd=tmp_path, status=1)

@@ -65,6 +65,7 @@ def prepare_seconds(points: Array, flags: str) -> float:
 
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/a.npy", points)
+        flags += " --trusted-server" * ("--epsilon" not in flags)
         fedsc(f"study init --clusters 5 --features-from a.npy --out s.yaml {flags}", folder)
         prepare = "site prepare a.npy --study s.yaml --name a --out"
         return min(fedsc(f"{prepare} {run}", folder) for run in range(3))

@@ -65,7 +65,7 @@ def main() -> None:
     arguments = parser.parse_args()
     design = f"--clusters {TYPES} --kind counts"
     commands = {
-        "study init": f"{design} --features-from cells.h5ad --out study.yaml",
+        "study init": f"{design} --trusted-server --features-from cells.h5ad --out study.yaml",
         "site prepare": "cells.h5ad --study study.yaml --name a --out a --label-column type",
         "server combine": "a/upload.h5 --study study.yaml --out server",
         "site apply": "a server/a.reply.h5 --out labels.csv",

@@ -26,7 +26,8 @@ def finished_study(tmp_path_factory):
         for seed, name in enumerate("abc"):
             site_frame(name, seed).to_csv(f"{name}.csv", index=False)
         for command in (
-            "study init --clusters 3 --features-from a.csv --out study.yaml",
+            "study init --clusters 3 --features-from a.csv --out study.yaml --kind signal "
+            "--trusted-server",
             *(f"site prepare {n}.csv --study study.yaml --name {n} --out {n}" for n in "abc"),
             "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server",
         ):

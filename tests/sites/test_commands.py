@@ -14,7 +14,7 @@ from fedsc.sites.server.stability import stability
 from fedsc.sites.server.verdict import site_overlap
 from fedsc.sites.study import Study
 
-INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
+INIT = "study init --clusters 3 --trusted-server --features-from a.csv --out study.yaml"
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"
 
 
@@ -53,7 +53,7 @@ def test_a_bad_study_file_is_named(fedsc, change, message):
 @pytest.mark.parametrize(
     "design",
     [
-        "--preprocess library-log1p --seed 5 --set reply=labels",
+        "--kind signal --preprocess library-log1p --seed 5 --set reply=labels",
         "--method fed-sc --set local_clusters=3 --set subspace_dim=1",
         "--method k-fed",
         "--kind counts",
@@ -70,6 +70,18 @@ def test_a_study_gives_the_labels_of_cluster(fedsc, design):
     assert Path("b.labels.csv").read_bytes() == Path("all/b.labels.csv").read_bytes()
     found = pd.concat(pd.read_csv(f"all/{name}.labels.csv") for name in "abc")["cluster"]
     assert f"ACC {accuracy(np.arange(270) % 90 // 30, found.to_numpy()):.1f}%" in text
+
+
+def test_nothing_that_decides_the_answer_has_a_default(fedsc):
+    bare = "--clusters 3 --out new"
+    assert "--kind counts " in fedsc(f"cluster a.csv {bare}", fails=True)
+    init = f"study init --features-from a.csv {bare}"
+    assert "--kind counts " in fedsc(f"{init} --trusted-server", fails=True)
+    for privacy in ("", "--epsilon 4 --trusted-server", "--set epsilon=4 --trusted-server"):
+        _, first, second = fedsc(f"{init} --kind counts {privacy}", fails=True).splitlines()
+        assert "--epsilon E" in first
+        assert "--trusted-server" in second
+    assert not Path("new").exists()
 
 
 def test_every_record_gets_a_row_even_with_gaps_or_at_a_tiny_site(fedsc):
@@ -101,14 +113,14 @@ def test_new_records_are_labelled_from_the_stored_reply(fedsc):
 @pytest.mark.parametrize(
     "command",
     [
-        "study init --clusters 3 --features-from a.csv --out a.csv",
-        "study init --clusters 3 --features-from a.csv --out b.csv",
+        f"{INIT} --kind signal --out a.csv",
+        f"{INIT} --kind signal --out b.csv",
         "site apply a server/a.reply.h5 --out a.csv",
         "site apply a server/a.reply.h5 --out server/a.reply.h5",
         "site apply a server/a.reply.h5 --out a/private/state.h5",
         "site apply a server/a.reply.h5 --out server",
         "site prepare a.csv --study study.yaml --name ../a --out a",
-        "cluster a.csv a.labels.csv --clusters 3 --out .",
+        "cluster a.csv a.labels.csv --kind signal --clusters 3 --out .",
         "study example --out .",
     ],
 )

@@ -16,7 +16,7 @@ from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.sites.site.disclosure import audit
 from fedsc.storage.hdf5 import read_file
 
-INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
+INIT = "study init --clusters 3 --trusted-server --features-from a.csv --out study.yaml"
 PREPARE = "site prepare a.csv --study study.yaml --name a --out new"
 
 
@@ -49,12 +49,12 @@ def test_the_same_input_gives_the_same_bytes_and_changed_input_warns(fedsc):
 
 
 def test_the_higher_floor_wins(fedsc):
-    fedsc(f"{INIT} --min-cluster-size 3")
+    fedsc(f"{INIT} --kind signal --min-cluster-size 3")
     assert "this site's limit of 10 applies" in fedsc(PREPARE)
     assert uploaded()["sizes"].min() >= 10
     fedsc(f"{PREPARE} --min-cluster-size 3")
     assert 3 <= uploaded()["sizes"].min() < 10
-    fedsc(f"{INIT} --min-cluster-size 25")
+    fedsc(f"{INIT} --kind signal --min-cluster-size 25")
     fedsc(f"{PREPARE} --min-cluster-size 3")
     assert uploaded()["sizes"].min() >= 25
 
@@ -74,7 +74,7 @@ def test_a_site_with_too_few_sends_nothing(fedsc, method, few):
     frame = pd.read_csv("a.csv").assign(who=[f"p{row % 9}" for row in range(90)])
     if few == "distinct records":
         frame = pd.concat([frame[::10]] * 10).assign(id=range(90), who=range(90))
-    fedsc(f"{INIT} --method {method}")
+    fedsc(f"{INIT} --method {method}" + " --kind signal" * (method == "fed-sc-plus"))
     frame.to_csv("a.csv", index=False)
     assert "its upload is empty" in fedsc(f"{PREPARE} --donor-column who")
     assert not any(array.any() for array in uploaded().values())

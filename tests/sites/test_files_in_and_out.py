@@ -84,10 +84,10 @@ def test_files_with_different_features_use_what_they_share(fedsc):
     pd.read_csv("b.csv").rename(columns={"g0": "other", "g1": "G1"}).to_csv("b.csv", index=False)
     pd.read_csv("c.csv", index_col=0).drop(columns=["g5", "kind"]).T.to_csv("c.csv")
     files = " ".join(f"--features-from {name}.csv" for name in "abc")
-    cluster = "cluster a.csv b.csv c.csv --clusters 3 --out all"
+    cluster = "cluster a.csv b.csv c.csv --kind signal --clusters 3 --out all"
     assert "--shared-features" in fedsc(cluster, fails=True)
     for command in (
-        f"study init --clusters 3 {files} --out s.yaml",
+        f"study init --kind signal --trusted-server --clusters 3 {files} --out s.yaml",
         f"{cluster} --shared-features",
     ):
         text = fedsc(command)
@@ -97,7 +97,7 @@ def test_files_with_different_features_use_what_they_share(fedsc):
     assert features == [f"g{gene}" for gene in range(12) if gene not in (0, 5)]
 
     Path("d.csv").write_text("id,x,y\nr,1,2\n")
-    init = f"study init --clusters 3 {files} d.csv --out s.yaml"
+    init = f"study init --kind signal --trusted-server --clusters 3 {files} d.csv --out s.yaml"
     assert "d.csv: has none of the features" in fedsc(init, fails=True)
 
 

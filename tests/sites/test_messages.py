@@ -114,5 +114,5 @@ def test_a_withdrawn_site_needs_only_a_new_combine(fedsc):
     assert "c.reply.h5 from an earlier combination" in text
     assert not Path("server/c.reply.h5").exists()
     fedsc(APPLY.format("server/a.reply.h5"))
-    fedsc("cluster a.csv b.csv --clusters 3 --out both")
+    fedsc("cluster a.csv b.csv --kind signal --clusters 3 --out both")
     assert Path("labels.csv").read_bytes() == Path("both/a.labels.csv").read_bytes()

@@ -12,7 +12,8 @@ import pytest
 from fedsc.evaluation.scores import accuracy
 from fedsc.sites.site.folder import SiteFolder
 
-INIT = "study init --clusters 3 --features-from a.csv --out study.yaml"
+BARE = "study init --clusters 3 --features-from a.csv --out study.yaml"
+INIT = f"{BARE} --kind signal"
 PREPARE = "site prepare a.csv --study study.yaml --name a --out new"
 
 
@@ -66,7 +67,7 @@ def test_new_records_spend_more_up_to_a_limit_that_the_folder_remembers(fedsc):
     assert (uploaded(), spent()) == (first, [4, 4])
 
 
-@pytest.mark.parametrize("design", ["--epsilon 5", "--epsilon 1 --delta 0.5", "", "--method k-fed"])
+@pytest.mark.parametrize("design", ["--epsilon 5", "--epsilon 1 --delta 0.5", "--trusted-server"])
 def test_no_study_raises_the_limit(fedsc, design):
     fedsc(f"{INIT} {design}")
     assert "limit is ε = 4 " in fedsc(f"{PREPARE} --max-epsilon 4", fails=True)
@@ -95,7 +96,9 @@ def test_the_account_does_not_overstate(fedsc):
 
 def test_a_study_cannot_make_the_columns_the_records(fedsc):
     Path("ids.csv").write_text("r0,r1,r2\n")
-    fedsc("study init --clusters 3 --features-from ids.csv --epsilon 4 --out study.yaml")
+    fedsc(
+        "study init --kind signal --clusters 3 --features-from ids.csv --epsilon 4 --out study.yaml"
+    )
     pd.read_csv("a.csv").drop(columns="kind").to_csv("a.csv", index=False)
     assert "--features-in-rows" in fedsc(PREPARE, fails=True)
 
@@ -128,6 +131,8 @@ def test_a_table_takes_its_bounds_by_name_and_fills_gaps_from_them(fedsc):
     assert SiteFolder(Path("new")).latest().table.points[3, 5] == pytest.approx(32.55)
 
 
-@pytest.mark.parametrize("design", ["--epsilon 1 --method fed-sc", "--delta 1e-9"])
+@pytest.mark.parametrize(
+    "design", ["--epsilon 1 --method fed-sc", "--delta 1e-9 --kind signal --trusted-server"]
+)
 def test_a_design_that_would_give_no_guarantee_is_refused(fedsc, design):
-    assert "error: --" in fedsc(f"{INIT} {design}", fails=True)
+    assert "error: --" in fedsc(f"{BARE} {design}", fails=True)

@@ -15,6 +15,7 @@ from fedsc.sites.coordinator.example import SITES
 
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 {} --study study.yaml --out out"
 CLUSTER = "cluster a.csv b.csv c.csv --clusters 3 --out out"
+INIT = "study init --clusters 3 --trusted-server --features-from a.csv --out study.yaml"
 
 
 def verdict():
@@ -62,7 +63,7 @@ def test_noise_has_no_clusters_markers_or_confidence(fedsc, design):
     assert pd.read_csv("out/markers.csv").empty
     assert pd.read_csv("out/a.labels.csv")["confidence"].max() <= 0.25
     assert "100%</td>" not in Path("out/report.html").read_text("utf-8")
-    fedsc(f"study init --clusters 3 --features-from a.csv --out study.yaml {design}")
+    fedsc(f"{INIT} {design}")
     for name in "abc":
         fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
     fedsc(COMBINE.format(""))
@@ -72,14 +73,14 @@ def test_noise_has_no_clusters_markers_or_confidence(fedsc, design):
 
 def test_one_feature_that_drives_the_clusters_is_named(fedsc):
     rewrite(lambda x, rng: np.column_stack((x + 500, 900 * (np.arange(90) % 3))))
-    fedsc(CLUSTER)
+    fedsc(f"{CLUSTER} --kind signal")
     assert verdict()["verdict"] == "weak"
     assert "One feature, 'g12'" in verdict()["reasons"][0]
 
 
 def test_the_server_chooses_about_batches_with_no_new_uploads(fedsc):
     rewrite(lambda x, rng: x + 150 * rng.random(12))
-    fedsc("study init --clusters 3 --kind embedding --features-from a.csv --out study.yaml")
+    fedsc(f"{INIT} --kind embedding")
     for name in "abc":
         fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
     fedsc(COMBINE.format(""))
@@ -105,7 +106,8 @@ def test_the_same_records_under_two_names_are_noticed(fedsc, how):
 def test_an_odd_site_is_named_and_changes_nothing_for_the_others(fedsc):
     fedsc("study example --out .")
     fedsc(
-        "study init --clusters 10 --features-from west.csv --ignore-columns digit --out study.yaml"
+        "study init --kind signal --trusted-server --clusters 10 --features-from west.csv "
+        "--ignore-columns digit --out study.yaml"
     )
     pixels = pd.read_csv("new-records.csv").filter(like="pixel")
     noise = np.random.default_rng(0).integers(0, 17, (300, 64))

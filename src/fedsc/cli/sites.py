@@ -10,13 +10,23 @@ from typing import Any
 import yaml
 
 from fedsc.cli.read_flags import add_read_flags, read_options
-from fedsc.errors import warn
+from fedsc.errors import InputError, warn
 
 _FORMATS = (
     "CSV, TSV, GCT, xlsx, Parquet, npy, npz, mat, HDF5, h5ad, Zarr, 10x or a folder of images"
 )
 _FINDINGS = "report.html, verdict.json and markers.csv"
 _LABELS = "the labels, as .csv, .tsv, .xlsx or .parquet, or in the obs of an .h5ad file"
+_KINDS = {
+    "table": "columns in different units, such as patients' records",
+    "counts": "raw counts, such as single cells'",
+    "embedding": "the output of a model or of PCA",
+    "signal": "images or spectra, in one unit",
+}
+_PRIVACY = {
+    "--epsilon E": "uploads are differentially private, also against the server; needs large sites",
+    "--trusted-server": "uploads are blurred means of 10 or more records, with no formal guarantee",
+}
 
 
 def add_commands(commands: Any) -> None:
@@ -42,6 +52,11 @@ def add_commands(commands: Any) -> None:
     )
     _add_out(parser, "FILE", "the study file, such as study.yaml")
     _add_design_flags(parser)
+    parser.add_argument(
+        "--trusted-server",
+        action="store_true",
+        help=f"in place of --epsilon: {_PRIVACY['--trusted-server']}",
+    )
     add_read_flags(parser)
     parser = _command(study, "example", _example, "write five example sites of handwritten digits")
     _add_out(parser, "DIR", "gets a CSV file for each site")
@@ -125,9 +140,8 @@ def _add_design_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--kind",
-        choices=("signal", "counts", "table", "embedding"),
-        help="signal: images or spectra, in one unit (the default); counts: raw counts; table: "
-        "columns in different units; embedding: the output of a model or of PCA",
+        choices=_KINDS,
+        help="required for fed-sc-plus. " + "; ".join(map(": ".join, _KINDS.items())),
     )
     _add_batch(parser)
     parser.add_argument(
@@ -197,11 +211,27 @@ def _design(arguments: Namespace) -> dict[str, Any]:
         from fedsc.sites.noise import read_bounds
 
         settings["bounds"] = read_bounds(arguments.bounds)
-    plain = arguments.method == "fed-sc-plus" and "kind" not in settings
-    if plain and arguments.preprocess == "library-log1p":
+    _require_choices(arguments, settings)
+    if settings.get("kind") == "signal" and arguments.preprocess == "library-log1p":
         warn("for raw counts, --kind counts in place of --preprocess gives better clusters")
     others = {name: getattr(arguments, name) for name in ("method", "preprocess", "seed")}
     return {"settings": settings, **others}
+
+
+def _require_choices(arguments: Namespace, settings: dict[str, Any]) -> None:
+    """What decides the answer, or who is protected, has no default."""
+    unmade = {}
+    if arguments.method == "fed-sc-plus" and settings.get("kind") is None:
+        unmade["say what the records are"] = {f"--kind {k}": text for k, text in _KINDS.items()}
+    private = settings.get("epsilon") is not None
+    if "trusted_server" in arguments and arguments.trusted_server == private:
+        unmade["choose the privacy"] = _PRIVACY
+    lines = []
+    for what, flags in unmade.items():
+        lines.append(f"{what}, with exactly one of:")
+        lines += [f"  {flag:18}{text}" for flag, text in flags.items()]
+    if lines:
+        raise InputError("\n".join(lines))
 
 
 def _cluster(arguments: Namespace) -> None:
