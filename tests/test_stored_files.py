@@ -8,6 +8,7 @@ from helpers import ROOT
 
 from fedsc.cli.main import main
 from fedsc.storage.batches import read_batch
+from fedsc.storage.hdf5 import read_file
 from fedsc.sweep.score_files import Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
@@ -41,6 +42,16 @@ def test_the_study_and_its_uploads_still_combine(stored):
     found = [cluster for _, cluster in clusters(stored / "again.csv")]
     assert found[0] != found[-1]
     assert found == [found[0]] * 24 + [found[-1]] * 24
+
+
+def test_a_late_site_joins_in_the_present_format(stored):
+    fedsc("site prepare a.csv --study study.yaml --label-column kind --name late --out late")
+    fedsc("server combine late/upload.h5 b.upload.h5 c.upload.h5 --study study.yaml --out replies")
+    fedsc("site apply late replies/late.reply.h5 --out again.csv")
+    found = [cluster for _, cluster in clusters(stored / "again.csv")]
+    assert found == [found[0]] * 24 + [found[-1]] * 24 != [found[0]] * 48
+    for name in ("late/upload.h5", "late/private/state.h5", "replies/b.reply.h5"):
+        assert read_file(stored / name, None)[1]["format_version"] == 3
 
 
 @pytest.mark.parametrize("stored", ["version-2/noisy"], indirect=True)

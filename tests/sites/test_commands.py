@@ -1,5 +1,7 @@
 """The study file, the labels, the page, and where files may be written."""
 
+import html
+import json
 import re
 from pathlib import Path
 
@@ -141,6 +143,14 @@ def test_the_page_describes_the_clusters(fedsc):
     assert page.count("<img") == 3
     assert "follow the sites" not in page
     assert "secret" not in page
+
+
+def test_warnings_reach_the_report_and_the_verdict(fedsc):
+    text = fedsc("cluster a.csv b.csv --kind signal --epsilon 5 --clusters 1 --out all")
+    shown = re.findall("^warning: (.*)", text, re.MULTILINE)
+    assert any("too few" in line for line in shown)
+    assert json.loads(Path("all/verdict.json").read_text())["warnings"] == shown
+    assert all(line in html.unescape(Path("all/report.html").read_text("utf-8")) for line in shown)
 
 
 def test_the_server_can_estimate_the_number_without_new_uploads(fedsc):

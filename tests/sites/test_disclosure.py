@@ -14,6 +14,7 @@ from fedsc.federation.messages import Upload
 from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.sites.site.disclosure import audit
+from fedsc.sites.site.folder import SiteFolder
 from fedsc.storage.hdf5 import read_file
 
 INIT = "study init --clusters 3 --trusted-server --features-from a.csv --out study.yaml"
@@ -39,6 +40,24 @@ def test_only_the_upload_is_public_and_the_account_covers_it(fedsc):
         assert re.search(rf"{name} +{' × '.join(map(str, array.shape))} +{smallest} ", saved)
     assert "similarity of 0.9" in saved
     assert "similarity" not in fedsc("inspect new/upload.h5")
+
+
+@pytest.mark.parametrize("kind", ["table", "counts"])
+def test_the_values_that_the_server_sees_can_be_read_in_their_own_units(fedsc, kind):
+    fedsc(f"{INIT} --kind {kind} --label-column kind")
+    fedsc(PREPARE)
+    fedsc("inspect new/upload.h5 --study study.yaml --values values.csv")
+    values, records = pd.read_csv("values.csv"), pd.read_csv("a.csv").filter(regex="^g")
+    assert list(values) == ["size", *records]
+    assert values.pop("size").tolist() == uploaded()["sizes"].tolist()
+    if kind == "counts":
+        records = np.log1p(1e4 * records.div(records.sum(axis=1), axis=0))
+    pieces = SiteFolder(Path("new")).latest().state["pieces"]
+    errors = (values - records.groupby(pieces).mean()) / records.std()
+    assert errors.abs().max(axis=None) < 0.5
+    assert "--study" in fedsc("inspect new/upload.h5 --values values.csv", fails=True)
+    inspect = "inspect new/upload.h5 --study study.yaml --values b.csv"
+    assert "not overwritten" in fedsc(inspect, fails=True)
 
 
 def test_the_same_input_gives_the_same_bytes_and_changed_input_warns(fedsc):
@@ -88,7 +107,7 @@ def test_a_method_that_breaks_the_floor_releases_nothing(fedsc, monkeypatch):
 
     monkeypatch.setattr(Round, "summarize", forgetting_donors)
     assert "nothing was written" in fedsc(f"{PREPARE} --donor-column kind", fails=True)
-    assert not Path("new").exists()
+    assert not list(Path("new").rglob("*.h5"))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

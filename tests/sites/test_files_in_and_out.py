@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import anndata
+import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 import yaml
 from scipy import sparse
+
+from fedsc.evaluation.scores import accuracy
 
 APPLY = "site apply a server/a.reply.h5 --out"
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"
@@ -69,9 +72,32 @@ def test_the_sites_own_anndata_gets_the_labels(fedsc):
     assert (found.X != data.X).nnz == 0
     assert "X_umap" in found.obsm
 
-    data[::-1].write_h5ad("a.h5ad")
-    assert "records have changed" in fedsc(f"{APPLY} x.h5ad")
-    assert anndata.read_h5ad("x.h5ad").obs_names.tolist() == labels["id"].tolist()
+    with h5py.File("x.h5ad") as file:
+        assert "raw" not in file  # anndata 0.10 cannot read a null
+
+
+@pytest.mark.parametrize("suffix", [".h5ad", ".csv"])
+def test_labels_follow_the_values_of_a_file_that_was_exported_again(fedsc, suffix):
+    def export(frame):  # with row numbers for ids
+        frame = frame.drop(columns="id").reset_index(drop=True).rename(index=str)
+        if suffix == ".csv":
+            return frame.to_csv("x.csv", index=False)
+        anndata.AnnData(frame.drop(columns="kind"), obs=frame[["kind"]]).write_h5ad("x.h5ad")
+
+    def labels():
+        out = f"labels{suffix}"
+        return pd.read_csv(out) if suffix == ".csv" else anndata.read_h5ad(out).obs
+
+    records = pd.read_csv("a.csv")
+    export(records)
+    prepare_again(fedsc, f"x{suffix} --label-column kind")
+    export(shuffled := records.sample(frac=1, random_state=0))
+    assert "ACC 100.0%" in fedsc(f"{APPLY} labels{suffix}")
+    assert accuracy(shuffled["kind"].to_numpy(), labels()["cluster"].to_numpy()) == 100
+
+    export(pd.read_csv("b.csv")[::-1])
+    assert "records have changed" in fedsc(f"{APPLY} labels{suffix}")
+    assert "kind" not in labels()
 
 
 def test_a_table_becomes_an_anndata(fedsc):

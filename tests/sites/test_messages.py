@@ -34,7 +34,7 @@ def altered(original, attributes=None, **arrays):
     ("changes", "message"),
     [
         ({"attributes": {"study": "0" * 64}}, "another study"),
-        ({"attributes": {"format_version": 3}}, "upgrade fedsc"),
+        ({"attributes": {"format_version": 4}}, "upgrade fedsc"),
         ({"attributes": {"site": "A"}}, "appears twice"),
         ({"attributes": {"site": "../escape"}}, "cannot be a site's name"),
         ({"attributes": {"site": [1, 2]}}, "cannot be a site's name"),

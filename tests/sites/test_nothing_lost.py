@@ -4,7 +4,6 @@ import errno
 import os
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,6 +64,7 @@ def test_a_prepare_that_fails_at_any_point_loses_nothing(fedsc, monkeypatch, nam
 
 
 def test_a_killed_runs_copy_of_the_records_is_removed(fedsc):
+    fedsc(PREPARE)
     before = contents("a")
     for left in ("private/.state.h5.1f.partial", "private/.next.partial/state.h5"):
         Path("a", left).parent.mkdir(exist_ok=True)
@@ -92,13 +92,30 @@ def test_an_upload_that_no_site_could_have_made_is_refused(fedsc):
     assert "c/upload.h5: a piece has 40,000 vectors" in fedsc(COMBINE, fails=True)
 
 
-def test_a_study_of_version_1_is_finished_in_that_version(fedsc, request):
-    stored = request.config.rootpath / "tests/stored/version-1"
-    fedsc(f"site prepare {stored}/a.csv --study {stored}/study.yaml --name a --out late")
-    uploads = f"late/upload.h5 {stored}/b.upload.h5 {stored}/c.upload.h5"
-    assert "Verdict" in fedsc(f"server combine {uploads} --study {stored}/study.yaml --out out")
-    assert "in 2 clusters" in fedsc("site apply late out/a.reply.h5 --out labels.csv")
-    with h5py.File("late/upload.h5") as new, h5py.File(stored / "b.upload.h5") as old:
-        assert list(new) == list(old)
-    for path, version in (("late/upload.h5", 1), ("out/b.reply.h5", 1), ("a/upload.h5", 2)):
-        assert read_file(Path(path), None)[1]["format_version"] == version
+def test_an_older_reply_does_not_replace_a_newer_one(fedsc):
+    apply = "site apply a {}/a.reply.h5 --out labels.csv"
+    fedsc(apply.format("server"))
+    fedsc(f"{COMBINE}-2 --clusters 2")
+    assert "replaces that of the combination" in fedsc(apply.format("server-2"))
+    assert "warning" not in fedsc(apply.format("server-2"))
+    before = contents(".")
+    assert "is older than the reply in use" in fedsc(apply.format("server"), fails=True)
+    assert contents(".") == before
+    assert "in 3 clusters" in fedsc(apply.format("server") + " --go-back")
+
+
+def test_nor_does_the_reply_to_an_older_upload(fedsc):
+    pd.read_csv("a.csv")[5:].to_csv("a.csv", index=False)
+    fedsc(PREPARE)
+    fedsc(f"{COMBINE}-2")
+    fedsc("site apply a server-2/a.reply.h5 --out labels.csv")
+    assert "is older" in fedsc("site apply a server/a.reply.h5 --out labels.csv", fails=True)
+
+
+def test_cluster_leaves_no_result_of_an_earlier_run_beside_the_new_ones(fedsc):
+    cluster = "--kind counts --clusters 3 --out all"
+    fedsc(f"cluster a.csv b.csv c.csv {cluster}")
+    Path("all/mine.labels.csv").write_text("mine")
+    assert "c.labels.csv from an earlier" in fedsc(f"cluster a.csv b.csv {cluster}")
+    assert {path.name[0] for path in Path("all").glob("*.labels.csv")} == {"a", "b", "m"}
+    assert Path("all/c.labels.csv.superseded").exists()

@@ -1,16 +1,23 @@
 """A study with noise: the ledger, the site's limit and the account."""
 
+import hashlib
 import os
 import shutil
+import warnings
 from pathlib import Path
+from threading import Thread
 from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fedsc.cli.main import main
 from fedsc.evaluation.scores import accuracy
+from fedsc.federation.messages import Upload
+from fedsc.federation.round import Round
 from fedsc.sites.site.folder import SiteFolder
+from fedsc.sites.site.ledger import Ledger
 
 BARE = "study init --clusters 3 --features-from a.csv --out study.yaml"
 INIT = f"{BARE} --kind signal"
@@ -89,7 +96,8 @@ def test_a_run_that_is_stopped_at_any_point_pays_only_once(fedsc, monkeypatch):
 
 def test_the_account_does_not_overstate(fedsc):
     fedsc(PREPARE)
-    assert "holds for neither" in " ".join(fedsc(f"{PREPARE} --donor-column kind").split())
+    pd.read_csv("a.csv").assign(who=np.arange(1080) // 2).to_csv("a.csv", index=False)
+    assert "holds for neither" in " ".join(fedsc(f"{PREPARE} --donor-column who").split())
     fedsc(f"{INIT} --epsilon 1 --delta 0.9")
     assert "warning: the study's ε = 1 with δ = 0.9 promises little" in fedsc(PREPARE)
 
@@ -110,11 +118,48 @@ def test_a_damaged_ledger_is_not_taken_for_an_empty_one(fedsc):
     assert "releases.tsv: is damaged" in fedsc(PREPARE, fails=True)
 
 
-def test_sites_that_are_too_small_are_warned_before_anything_is_spent(fedsc):
+def test_sites_that_are_too_small_are_warned_and_then_stopped_before_they_spend(fedsc):
     assert "too few" not in fedsc(f"{PREPARE} --dry-run")
     assert "3 donors are too few" in fedsc(f"{PREPARE} --dry-run --donor-column kind")
     assert "1,080 records are too few" in fedsc(f"{INIT} --epsilon 0.1")
     assert not Path("new").exists()
+    assert "too small for ε = 0.1" in fedsc(PREPARE, fails=True)
+    assert not list(Path("new").rglob("*.h5"))
+    assert not Path("new/private/releases.tsv").exists()
+
+
+def test_only_the_noisy_size_decides_who_takes_part_and_only_once(fedsc, monkeypatch):
+    summarize = Round.summarize
+
+    def unlucky(*arguments):
+        state, upload = summarize(*arguments)
+        return state, Upload(upload, sizes=np.full_like(upload["sizes"], 1))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Round, "summarize", unlucky)
+        assert "too small" in fedsc(PREPARE, fails=True)
+    assert "too small" in fedsc(PREPARE, fails=True)
+
+
+def test_a_prepare_waits_for_one_that_is_under_way(fedsc, monkeypatch):
+    pd.read_csv("a.csv")[1:].to_csv("b.csv", index=False)
+    second = Thread(target=main, args=[PREPARE.replace("a.csv", "b.csv").split()])
+    add, waited = Ledger.add, []
+
+    def add_after_the_second_has_had_its_chance(ledger, release):
+        if not second.ident:
+            second.start()
+            second.join(1)
+            waited.append(second.is_alive())
+        add(ledger, release)
+
+    monkeypatch.setattr(Ledger, "add", add_after_the_second_has_had_its_chance)
+    with warnings.catch_warnings():  # which two threads would leave in disorder
+        fedsc(PREPARE)
+        second.join()
+    assert waited == [True]
+    listed = pd.read_csv("new/private/releases.tsv", sep="\t")["upload"].tolist()
+    assert listed[1:] == [hashlib.sha256(uploaded()).hexdigest()]
 
 
 def test_a_table_takes_its_bounds_by_name_and_fills_gaps_from_them(fedsc):

@@ -1,29 +1,51 @@
-"""The tutorial's own commands, run as a reader would."""
+"""The tutorials' own commands, run as a reader would."""
 
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
+from contextlib import chdir
 
 import pandas as pd
+import pytest
 from helpers import ROOT
 
 from fedsc import FedSCPlus
+from fedsc.cli.main import main
 from fedsc.readers.options import ReadOptions
 from fedsc.sites.coordinator.example import SITES
 from fedsc.storage.batches import read_batch
 
+# A real shell runs the page. Its `fedsc` hands each command to this process, which is warm.
+SHIM = """fedsc() {{
+  (IFS=$'\\t'; echo "$PWD$IFS$*") >&{asks}
+  read -r status <&{answers}
+  return "$status"
+}}
+"""
 
+
+def run_page(name, folder):
+    page = (ROOT / "docs" / name).read_text("utf-8")
+    (asked, asks), (answers, answered) = os.pipe(), os.pipe()
+    script = SHIM.format(asks=asks, answers=answers)
+    script += "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    with (
+        subprocess.Popen(["bash", "-ec", script], cwd=folder, pass_fds=(asks, answers)) as shell,
+        os.fdopen(asked) as commands,
+        os.fdopen(answered, "w") as statuses,
+    ):
+        os.close(asks)
+        os.close(answers)
+        for line in commands:
+            where, *words = line.rstrip("\n").split("\t")
+            with chdir(where):
+                print(main(words), file=statuses, flush=True)
+    assert shell.returncode == 0
+
+
+@pytest.mark.slow
 def test_all_drivers_give_the_same_labels(tmp_path):
-    tutorial = (ROOT / "docs/sites-tutorial.md").read_text("utf-8")
-    script = "".join(re.findall(r"```sh\n(.*?)```", tutorial, re.DOTALL))
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-
+    run_page("sites-tutorial.md", tmp_path)
     trial = pd.read_csv(tmp_path / "results/metrics.tsv", sep="\t").iloc[0]
     workflow = read_batch(tmp_path / trial["folder"] / "labels.h5", "labels")[0]
     records = {s: pd.read_csv(tmp_path / f"example/{s}.csv", dtype={"id": str}) for s in SITES}

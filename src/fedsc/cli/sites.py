@@ -82,6 +82,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
     parser.add_argument("reply", type=Path, metavar="REPLY", help="the server's <name>.reply.h5")
     _add_out(parser, "FILE", _LABELS)
+    parser.add_argument(
+        "--go-back", action="store_true", help="apply a reply that a later one has replaced"
+    )
     parser = _command(site, "predict", _predict, "label new records from the stored reply")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
     parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
@@ -97,6 +100,13 @@ def add_commands(commands: Any) -> None:
         "--clusters", type=_clusters, metavar="L", help="instead of the study's number, or auto"
     )
     _add_batch(parser)
+
+    parser = _command(commands, "inspect", _inspect, "show what one of fedsc's HDF5 files holds")
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("--study", type=Path, metavar="FILE", help="the study file, for --values")
+    parser.add_argument(
+        "--values", type=Path, metavar="FILE.csv", help="gets the values that the server can see"
+    )
 
 
 def _group(commands: Any, name: str, text: str) -> Any:
@@ -264,13 +274,25 @@ def _prepare(arguments: Namespace) -> None:
 def _apply(arguments: Namespace) -> None:
     from fedsc.sites.site.labelling import apply
 
-    apply(arguments.folder, arguments.reply, arguments.out)
+    apply(arguments.folder, arguments.reply, arguments.out, arguments.go_back)
 
 
 def _predict(arguments: Namespace) -> None:
     from fedsc.sites.site.labelling import predict
 
     predict(arguments.folder, arguments.file, arguments.out, read_options(arguments))
+
+
+def _inspect(arguments: Namespace) -> None:
+    from fedsc.storage.describe import describe
+
+    if arguments.values and not arguments.study:
+        raise InputError("--values needs the features' names; add --study with the study file")
+    print(describe(arguments.file))
+    if arguments.values:
+        from fedsc.sites.inspecting import write_values
+
+        write_values(arguments.file, arguments.study, arguments.values)
 
 
 def _combine(arguments: Namespace) -> None:

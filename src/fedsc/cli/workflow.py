@@ -1,4 +1,4 @@
-"""Commands around the workflow: init, run, status, clean, ui and inspect."""
+"""Commands around the workflow: init, run, status, clean and ui."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ def add_commands(commands: Any) -> None:
             name, help=text, description=text, allow_abbrev=False, **options
         )
         parser.set_defaults(handler=handler)
-        if name not in ("init", "inspect"):
+        if name != "init":
             parser.add_argument(
                 "--directory", default="", metavar="DIR", help="where data/ and results/ are"
             )
@@ -49,9 +49,6 @@ def add_commands(commands: Any) -> None:
 
     parser = add("ui", _ui, "open the results in MLflow's UI, on this machine only")
     parser.add_argument("--port", type=_count, help="default: 5000, or the next that is free")
-
-    parser = add("inspect", _inspect, "show what one of fedsc's HDF5 files holds")
-    parser.add_argument("file", type=Path, metavar="FILE")
 
 
 def _count(text: str) -> int:
@@ -209,16 +206,3 @@ def _ui(arguments: argparse.Namespace) -> None:
     folder = Path(arguments.directory)  # it may be a results folder itself
     bare = (folder / STORE).exists() and not (folder / RESULTS / STORE).exists()
     serve(folder if bare else folder / RESULTS, arguments.port)
-
-
-def _inspect(arguments: argparse.Namespace) -> None:
-    from fedsc.storage.describe import describe
-    from fedsc.storage.untrusted import require_openable
-
-    require_openable(arguments.file)
-    try:
-        print(describe(arguments.file))
-    except InputError:
-        raise
-    except (KeyError, RuntimeError, TypeError, ValueError):  # h5py's ways to meet broken records
-        raise InputError(f"{arguments.file}: is damaged; ask for it again") from None

@@ -11,20 +11,25 @@ from scipy import sparse
 
 from fedsc import __version__
 from fedsc.atomic import replacing
-from fedsc.errors import warn
-from fedsc.numerics.points import Array
+from fedsc.numerics.points import Array, Points
 from fedsc.readers.anndata_files import read_whole
-from fedsc.readers.source import as_text
 from fedsc.readers.table import Table
 
 
-def write_anndata(path: Path, table: Table, labels: Array, confidence: Array) -> list[str]:
-    """Copies the AnnData that `table` was read from, or else makes one. Returns notes."""
+def write_anndata(
+    path: Path, table: Table, labels: Array, confidence: Array, embedding: Array | None = None
+) -> list[str]:
+    """Copies the AnnData at `table.anndata_path`, or else makes one. Returns notes."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="anndata")  # on old layouts and repeated names
-        data, notes = _original(table), []
-        if data is None:
+        if table.anndata_path:
+            data, notes = read_whole(table.anndata_path), []
+        else:
             data, notes = _from_table(table), ["X has the study's features, as prepared"]
+        data.obsm.pop("X_fedsc", None)  # of another combination
+        if embedding is not None:
+            data.obsm["X_fedsc"] = _of_all_records(table, embedding)
+            notes.append(f"obsm['X_fedsc'] has {embedding.shape[1]} axes that all sites share")
         for name, values in {"cluster": pd.Categorical(labels), "confidence": confidence}.items():
             if name in data.obs and "fedsc" not in data.uns:
                 kept = f"{name}_original"
@@ -41,26 +46,27 @@ def write_anndata(path: Path, table: Table, labels: Array, confidence: Array) ->
             anndata.settings.override(allow_write_nullable_strings=True),
         ):
             anndata.io.write_elem(file, "/", data)
+            _drop_nulls(file)
     return notes
 
 
-def _original(table: Table) -> anndata.AnnData | None:
-    path = table.anndata_path
-    if path is None:
-        return None
-    if path.exists():
-        data = read_whole(path)
-        columns = [data.obs_names, *(column for _, column in data.obs.items())]
-        if any(as_text(column) == table.ids for column in columns):
-            return data
-    warn(f"{path} is gone, or its records have changed, so its annotations are not copied")
-    return None
+def _drop_nulls(group: h5py.Group) -> None:
+    """anndata 0.10 cannot open a file with one, and takes a missing element for None."""
+    for name, item in list(group.items()):
+        if item.attrs.get("encoding-type") == "null":
+            del group[name]
+        elif isinstance(item, h5py.Group):
+            _drop_nulls(item)
+
+
+def _of_all_records(table: Table, rows: Points) -> Points:
+    """Records that were left out for their gaps are rows of zeros."""
+    spread = sparse.eye_array(len(table.usable), dtype=rows.dtype, format="csr")
+    return spread[:, np.flatnonzero(table.usable)] @ rows
 
 
 def _from_table(table: Table) -> anndata.AnnData:
-    """Records that were left out for their gaps are rows of zeros."""
-    spread = sparse.eye_array(len(table.usable), dtype=table.points.dtype, format="csr")
-    matrix = spread[:, np.flatnonzero(table.usable)] @ table.points
+    matrix = _of_all_records(table, table.points)
     obs, var = pd.DataFrame(index=table.ids), pd.DataFrame(index=table.features)
     return anndata.AnnData(
         sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix, obs, var

@@ -69,6 +69,7 @@ class Marker:
 class Findings:
     facts: dict[str, str]
     verdict: Verdict
+    warnings: list[str]
     sizes: Array  # (clusters, sites)
     unit: str  # of the sizes
     final_sizes: bool  # or those of the uploaded pieces

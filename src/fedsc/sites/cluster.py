@@ -14,16 +14,18 @@ from fedsc.readers import Table, site_names
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import read_feature_names, shared_features
 from fedsc.reporting.study_page import Stability
+from fedsc.sites.labels import LABELS_START, print_scores, save_labels
 from fedsc.sites.noise import warn_if_too_small
-from fedsc.sites.outputs import check_outputs
-from fedsc.sites.progress import showing_progress
-from fedsc.sites.records import LABELS_START, print_scores, read_records, save_labels
-from fedsc.sites.server.findings import FILES, announce, report
+from fedsc.sites.outputs import check_outputs, replacing_together
+from fedsc.sites.progress import keeping_warnings, showing_progress
+from fedsc.sites.records import read_records
+from fedsc.sites.server.findings import FILES, announce, earlier_verdict, report
 from fedsc.sites.server.stability import server_stability, stability
 from fedsc.sites.study import Study
 
 # If the sites' work is estimated at more, only the server's step is repeated to judge stability.
 _MOST_SECONDS_TO_REPEAT = 2
+_LABELS = ".labels.csv"
 
 
 def cluster(
@@ -31,10 +33,15 @@ def cluster(
 ) -> None:
     """`design` is what `Study.new` takes, but for the features: the first file's or the shared."""
     names = site_names(paths)
-    targets = [out / f"{name}.labels.csv" for name in names]
-    check_outputs(targets, paths, LABELS_START)
+    targets = {name: name + _LABELS for name in names}
+    check_outputs([out / name for name in targets.values()], paths, LABELS_START)
     check_outputs([out / name for name in FILES], paths)
-    with showing_progress("reading the files"):
+    earlier = [f"{Path(site).name}{_LABELS}" for site in earlier_verdict(out).get("sites", ())]
+    with (
+        keeping_warnings() as warned,
+        showing_progress("reading the files"),
+        replacing_together(out, earlier) as staging,
+    ):
         study, read = _read(paths, options, shared, design)
         tables = dict(zip(names, read, strict=True))
         round_ = study.round()
@@ -44,16 +51,17 @@ def cluster(
         round_.notes.warn()
         steadiness = _stability(study, tables, made)
         verdict = report(
-            out, study, round_, made.uploads, made.server, steadiness, None, made.labels
+            staging, study, round_, made.uploads, made.server, steadiness, warned, None, made.labels
         )
-    labels = []
-    for (name, table), target in zip(tables.items(), targets, strict=True):
-        reply, confidence = made.replies[name], made.confidence[name]
-        if verdict.verdict == "none":  # which only fed-sc-plus has already allowed for
-            confidence = confidence * (reply.distrusted().trust / reply.trust)
-        labels.append(save_labels(target, table, made.labels[name], confidence))
-    if classes := [table.labels for table in read if table.labels is not None]:
-        print_scores(np.concatenate(classes), np.concatenate(labels))
+        lines = []
+        for name, table in tables.items():
+            reply, confidence = made.replies[name], made.confidence[name]
+            if verdict.verdict == "none":  # which only fed-sc-plus has already allowed for
+                confidence = confidence * (reply.distrusted().trust / reply.trust)
+            holds = save_labels(staging / targets[name], table, made.labels[name], confidence)
+            lines.append(f"Wrote {out / targets[name]}: {holds}")
+    print("\n".join(lines))
+    print_scores(*((table, made.labels[name]) for name, table in tables.items()))
     if study.epsilon:
         print("The noise was simulated from --seed, to show its price; it protects nothing here.")
     announce(out, verdict)

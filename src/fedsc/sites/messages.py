@@ -1,11 +1,11 @@
-"""The two files that travel. Whoever receives one treats it as untrusted."""
+"""The files that travel. Whoever receives one treats it as untrusted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,19 +15,22 @@ from fedsc.numerics.points import Array
 from fedsc.sites.outputs import check_site_name
 from fedsc.sites.study import Study
 from fedsc.storage.describe import file_digest
-from fedsc.storage.hdf5 import datasets, file_bytes, open_file, read_attributes, write_file
+from fedsc.storage.hdf5 import FORMAT_VERSION, datasets, file_bytes, open_file, read_attributes
 from fedsc.storage.untrusted import require_openable
 
 UPLOAD, REPLY, STATE = "site-upload", "site-reply", "site-state"
+PROFILE, MODEL = "site-profile", "study-model"
 
 MAX_BYTES = 1_000_000_000
 MAX_VECTORS = 50_000
 _OVERHEAD_BYTES = 100_000  # HDF5's own records take a few thousand
-_OTHER_KINDS = {
-    STATE: "a site's private file, which must not leave the site; delete this copy, and ask "
-    "for its upload.h5",
-    UPLOAD: "an upload, not a reply; give the server's <site>.reply.h5",
-    REPLY: "a reply, not an upload; give each site's upload.h5",
+_LONG_ATTRIBUTES = "sites", "design"
+_NAMES = {UPLOAD: "an upload", REPLY: "a reply", PROFILE: "a profile", MODEL: "a model"}
+_WANTED = {
+    UPLOAD: "each site's upload.h5",
+    REPLY: "the server's <site>.reply.h5",
+    PROFILE: "what `fedsc site profile` wrote",
+    MODEL: "the model.h5 that `fedsc server combine` or `fedsc cluster` wrote",
 }
 
 
@@ -38,24 +41,36 @@ class Received:
     digest: str
 
 
-def upload_bytes(upload: Upload, study: Study, site: str) -> memoryview:
-    arrays, version = dict(sorted(upload.items())), study.format_version
-    return file_bytes(UPLOAD, arrays, format_version=version, study=study.fingerprint, site=site)
+@dataclass(frozen=True)
+class Combination:
+    """One run of `server combine`. Replies before version 3 have only its id."""
+
+    id: str
+    sites: tuple[str, ...] = ()
+    verdict: str = ""
+
+    def attributes(self) -> dict[str, str]:
+        return {"combination": self.id, "sites": "/".join(self.sites), "verdict": self.verdict}
+
+    @classmethod
+    def of(cls, path: Path, attributes: Mapping[str, Any]) -> Self:
+        id_, sites, verdict = (str(attributes.get(key, "")) for key in cls("").attributes())
+        if not re.fullmatch("[0-9a-f]{64}", id_) or verdict not in ("", "clear", "weak", "none"):
+            raise InputError(f"{path}: is damaged; ask for it again")
+        return cls(id_, tuple(map(check_site_name, filter(None, sites.split("/")))), verdict)
 
 
-def write_reply(
-    path: Path, reply: Reply, study: Study, site: str, upload: str, combination: str
-) -> None:
-    write_file(
-        path,
-        REPLY,
-        reply,
-        format_version=study.format_version,
-        study=study.fingerprint,
-        site=site,
-        upload=upload,
-        combination=combination,
-    )
+@dataclass(frozen=True)
+class Answer:
+    reply: Reply
+    combination: Combination
+
+
+def message_bytes(
+    kind: str, arrays: Mapping[str, Array], study: Study, **attributes: Any
+) -> memoryview:
+    stamp = {"format_version": FORMAT_VERSION, "study": study.fingerprint}
+    return file_bytes(kind, dict(sorted(arrays.items())), **stamp | attributes)
 
 
 def read_uploads(paths: Sequence[Path], study: Study) -> dict[str, Received]:
@@ -63,7 +78,7 @@ def read_uploads(paths: Sequence[Path], study: Study) -> dict[str, Received]:
     received: dict[str, Received] = {}
     seen: dict[str, Path] = {}
     for path in paths:
-        arrays, attributes = _read_message(path, UPLOAD, study)
+        arrays, attributes = read_message(path, UPLOAD, study)
         try:
             site = check_site_name(attributes.get("site"))
             check_upload(Upload(arrays), study)
@@ -99,17 +114,16 @@ def check_upload(upload: Upload, study: Study) -> None:
     round_.method.check_upload(upload, round_.settings)
 
 
-def answered_upload(path: Path) -> str | None:
-    """The SHA-256 that a reply names, unchecked."""
-    require_openable(path)
-    with suppress(Exception), open_file(path, REPLY) as file:  # `read_reply` says what is wrong
-        return str(read_attributes(file)["upload"])
+def reply_attribute(path: Path, name: str) -> str | None:
+    """Unchecked: `read_reply` says what is wrong with a file."""
+    with suppress(Exception), open_file(path, REPLY) as file:
+        return str(read_attributes(file)[name])
     return None
 
 
-def read_reply(path: Path, study: Study, site: str, upload: str, pieces: int) -> tuple[Reply, str]:
-    """The reply to this very upload, and the server's mark of the combination that made it."""
-    arrays, attributes = _read_message(path, REPLY, study)
+def read_reply(path: Path, study: Study, site: str, upload: str, pieces: int) -> Answer:
+    """The reply to this very upload."""
+    arrays, attributes = read_message(path, REPLY, study)
     if attributes.get("site") != site:
         raise InputError(
             f"{path}: is meant for the site {attributes.get('site')!r:.80}, but this is {site!r}; "
@@ -120,20 +134,21 @@ def read_reply(path: Path, study: Study, site: str, upload: str, pieces: int) ->
             f"{path}: answers another upload than any kept in this folder; send the current "
             "upload.h5, and have the server combine again"
         )
-    labels, combination = arrays.get("labels"), str(attributes.get("combination"))
+    labels = arrays.get("labels")
     whole = [array for array in arrays.values() if array.dtype.kind in "iu"]
     if (
         labels is None
         or labels.shape != (pieces,)
         or labels.dtype.kind != "i"
         or any(((array < -1) | (array > MAX_VECTORS)).any() for array in whole)
-        or not re.fullmatch("[0-9a-f]{64}", combination)
     ):
         raise InputError(f"{path}: its labels do not fit the upload; have the server combine again")
-    return Reply(arrays), combination
+    return Answer(Reply(arrays), Combination.of(path, attributes))
 
 
-def _read_message(path: Path, kind: str, study: Study) -> tuple[dict[str, Array], dict[str, Any]]:
+def read_message(
+    path: Path, kind: str, study: Study | None
+) -> tuple[dict[str, Array], dict[str, Any]]:
     size = path.stat().st_size if path.is_file() else 0
     if size > MAX_BYTES:
         raise InputError(f"{path}: is too large, {size:,} bytes; the limit is {MAX_BYTES:,}")
@@ -148,7 +163,8 @@ def _read_message(path: Path, kind: str, study: Study) -> tuple[dict[str, Array]
                     raise InputError(f"{path}: {name!r:.80} is not one of our arrays of numbers")
             # We never compress, so the arrays and the file are about as large as each other.
             declared = sum(item.nbytes for item in stored.values())
-            if not declared <= size <= declared + _OVERHEAD_BYTES:
+            text = sum(len(str(attributes.get(key, "")).encode()) for key in _LONG_ATTRIBUTES)
+            if not declared <= size <= declared + text + _OVERHEAD_BYTES:
                 raise InputError(
                     f"{path}: is oversized or altered: its arrays take {declared:,} bytes and the "
                     f"file {size:,}; ask for the file as fedsc wrote it"
@@ -164,11 +180,16 @@ def _read_message(path: Path, kind: str, study: Study) -> tuple[dict[str, Array]
     return arrays, attributes
 
 
-def _check_envelope(path: Path, attributes: dict[str, Any], kind: str, study: Study) -> None:
-    found = attributes["fedsc_kind"]
+def _check_envelope(path: Path, attributes: dict[str, Any], kind: str, study: Study | None) -> None:
+    if (found := attributes["fedsc_kind"]) == STATE:
+        raise InputError(
+            f"{path}: is a site's private file, which must not leave the site; delete this copy, "
+            f"and ask for {_WANTED[kind]}"
+        )
     if found != kind:
-        raise InputError(f"{path}: is {_OTHER_KINDS.get(found, f'not a {kind} file')}")
-    if attributes.get("study") != study.fingerprint:
+        what = _NAMES.get(found, "another kind of file")
+        raise InputError(f"{path}: is {what}, not {_NAMES[kind]}; give {_WANTED[kind]}")
+    if study and attributes.get("study") != study.fingerprint:
         raise InputError(
             f"{path}: belongs to another study ({str(attributes.get('study'))[:12]!r}, not "
             f"{study.fingerprint[:12]!r}); all parties must use the same study file"

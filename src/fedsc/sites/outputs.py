@@ -1,13 +1,16 @@
 """Where the commands may write: never over an input, and never outside the output folder."""
 
+import csv
+import io
 import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fedsc.atomic import PARTIAL_SUFFIX
+from fedsc.atomic import PARTIAL_SUFFIX, write_text
 from fedsc.errors import InputError
+from fedsc.readers import spreadsheet_safe
 
 _SITE_NAME = re.compile(r"\w([\w .,'’()+&-]{0,58}[\w)'’])?")
 
@@ -38,10 +41,24 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], start: str = 
             )
 
 
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """NaN is an empty cell, and no text can run as a formula."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return f"{value:.7g}" if value == value else ""
+        return spreadsheet_safe(value) if isinstance(value, str) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in (header, *rows))
+    write_text(path, text.getvalue())
+
+
 @contextmanager
-def replacing_together(out: Path, superseded: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing_together(out: Path, earlier: Iterable[str] = ()) -> Iterator[Path]:
     """A folder to fill, whose files then replace those in `out`. Old and new never lie together.
 
+    Those of the `earlier` results that nothing replaces are renamed to end in .superseded.
     Nothing changes until all are written. What remains takes no room, and a moment.
     """
     staging, is_new = out / f".results{PARTIAL_SUFFIX}", not out.exists()
@@ -49,8 +66,10 @@ def replacing_together(out: Path, superseded: Iterable[Path] = ()) -> Iterator[P
     try:
         yield staging
         made = sorted(staging.iterdir())
-        for path in superseded:
-            path.replace(f"{path}.superseded")
+        for name in sorted({*earlier} - {path.name for path in made}):
+            if (out / name).is_file():
+                (out / name).replace(out / f"{name}.superseded")
+                print(f"{out} held {name} from an earlier combination; it now ends in .superseded")
         for path in made:
             (out / path.name).unlink(missing_ok=True)
         for path in made:

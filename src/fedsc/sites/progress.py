@@ -1,11 +1,15 @@
-"""Signs of life during a long step."""
+"""What a command says while it works: signs of life, and warnings."""
 
 import logging
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from fedsc.errors import FedSCWarning
 
 _SECONDS = 4.0
 
@@ -17,6 +21,22 @@ class _Latest(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.step = record.getMessage()
+
+
+@contextmanager
+def keeping_warnings() -> Iterator[list[str]]:
+    """Our warnings are shown as usual, and also gather in the list, for the report."""
+    kept: list[str] = []
+    show = warnings.showwarning
+
+    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if issubclass(category, FedSCWarning) and str(message) not in kept:
+            kept.append(str(message))
+        show(message, category, *where)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield kept
 
 
 @contextmanager

@@ -5,10 +5,24 @@ from pathlib import Path
 
 import h5py
 
+from fedsc.errors import InputError
 from fedsc.storage.hdf5 import datasets, open_file, read_attributes
+from fedsc.storage.untrusted import require_openable
+
+_LONGEST = 300
 
 
 def describe(path: Path) -> str:
+    require_openable(path)
+    try:
+        return _listing(path)
+    except InputError:
+        raise
+    except (KeyError, RuntimeError, TypeError, ValueError):  # h5py's ways to meet broken records
+        raise InputError(f"{path}: is damaged; ask for it again") from None
+
+
+def _listing(path: Path) -> str:
     with open_file(path) as file:
         attributes = read_attributes(file)
         kind, version = attributes.pop("fedsc_kind"), attributes.pop("format_version")
@@ -28,6 +42,7 @@ def describe(path: Path) -> str:
 def _shown(value: object) -> str:
     """A file from elsewhere must not be able to send control codes to the terminal."""
     text = str(value)
+    text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
     return text if text.isprintable() else repr(text)
 
 

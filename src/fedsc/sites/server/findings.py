@@ -2,9 +2,11 @@
 
 import json
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +35,7 @@ def report(
     uploads: Mapping[str, Upload],
     state: ServerState,
     steadiness: Stability | None,
+    warnings: Sequence[str],
     combination: str | None = None,
     labels: Mapping[str, Array] | None = None,
 ) -> Verdict:
@@ -62,6 +65,7 @@ def report(
     findings = Findings(
         facts={name: value for name, value in facts.items() if value},
         verdict=verdict,
+        warnings=list(warnings),
         sizes=sizes,
         unit=unit,
         final_sizes=labels is not None,
@@ -76,9 +80,17 @@ def report(
     )
     write_study_page(out / _REPORT, findings)
     write_tsv(out / _MARKERS, [field.name for field in fields(Marker)], map(asdict, markers), ",")
-    content = asdict(verdict) | {"study": study.fingerprint, "combination": combination}
+    content = asdict(verdict) | {"warnings": list(warnings)}
+    content |= {"study": study.fingerprint, "combination": combination}
     write_text(out / _VERDICT, json.dumps(content, indent=1) + "\n")
     return verdict
+
+
+def earlier_verdict(out: Path) -> dict[str, Any]:
+    """The content of the verdict.json there, if it has one."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((out / _VERDICT).read_bytes()))
+    return {}
 
 
 def announce(out: Path, verdict: Verdict) -> None:

@@ -121,7 +121,7 @@ def account(
         paragraphs = [f"{opening} These counts, like all else in it, carry random noise."]
         paragraphs += _guarantee(release, all_)
     first, *others = (textwrap.fill(paragraph, 96) for paragraph in paragraphs)
-    facts = f"  study    {release.study}\n  size     {size:,} bytes\n  SHA-256  {release.upload}"
+    facts = f"  study    {release.study}\n  size     {size:,} bytes\n  SHA-256  {release.digest}"
     return "\n\n".join([first, "\n".join(table), *others, facts]) + "\n"
 
 
@@ -170,22 +170,24 @@ def _is_weak(release: Release) -> bool:
     return (release.epsilon or 0) > _WEAK_EPSILON or (release.delta or 0) > LARGEST_DELTA
 
 
-def warn_of_risks(found: Audit, release: Release, before: Sequence[Release]) -> None:
-    others = sum(earlier.upload != release.upload for earlier in before)
+def warn_of_release(release: Release, before: Sequence[Release]) -> None:
+    others = sum(r.digest != release.digest and r.file == release.file for r in before)
     if others and release.epsilon is None:
         warn(
-            f"this upload differs from {others} prepared here before, because the data or the "
-            "settings changed. Two releases can be compared, and their difference can reveal "
-            "single records: if an earlier one has left the site, get approval before sending this"
+            f"this {release.file} differs from {others} made here before, because the data or the "
+            "settings changed. Two releases can be compared, and many can be averaged, which wears "
+            "the blur down: if an earlier one has left the site, get approval before sending this"
         )
     if _is_weak(release):
         warn(
             f"the study's ε = {release.epsilon:g} with δ = {release.delta:g} promises little; "
             f"ask for an ε up to {_WEAK_EPSILON} and a δ up to {LARGEST_DELTA:g} before sending"
         )
+
+
+def warn_of_upload(found: Audit) -> None:
     if not len(found.group_sizes):
-        few = "too few for this ε" if release.epsilon else f"fewer than {found.floor} {found.unit}"
-        warn(f"the site has {few}, so its upload is empty")
+        warn(f"the site has fewer than {found.floor} {found.unit}, so its upload is empty")
     if found.closeness > _NEAR_COPY:
         warn(
             f"a vector is almost a single record (similarity {found.closeness:.4f}); look for "

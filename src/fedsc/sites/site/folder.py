@@ -5,23 +5,30 @@ since that upload may have been sent. A state is never without its study beside 
 """
 
 import hashlib
+import json
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from fedsc.atomic import PARTIAL_SUFFIX, write_bytes, write_text
 from fedsc.errors import InputError
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.numerics.points import Array
 from fedsc.readers import Table
-from fedsc.sites.messages import STATE
+from fedsc.readers.options import ReadOptions
+from fedsc.sites.messages import STATE, reply_attribute
+from fedsc.sites.progress import showing_progress
 from fedsc.sites.site.ledger import Ledger
+from fedsc.sites.site.source import Source
 from fedsc.sites.study import Study
 from fedsc.storage.hdf5 import (
+    FORMAT_VERSION,
     DamagedFileError,
     open_file,
     points_from_arrays,
@@ -42,6 +49,7 @@ class Noisy:
 
     upload: Upload
     marks: Array  # of each record
+    version: int  # of the file's format, so that the same bytes can be written again
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Prepared:
     site: str
     study: Study
     floor: int
-    layer: str | None
+    source: Source
     upload: str  # its SHA-256
     table: Table  # after preprocessing
     state: LocalState
@@ -64,17 +72,26 @@ def inputs_key(site: str, study: Study, floor: int, marks: Array) -> str:
 
 class SiteFolder:
     def __init__(self, root: Path) -> None:
+        self.root = root
         self.upload = root / "upload.h5"
         self.private = root / "private"
         self.state = self.private / _STATE
         self.account = self.private / _ACCOUNT
         self.reply = self.private / "reply.h5"
         self.earlier = self.private / "earlier"
+        self._applied = self.private / "applied.txt"
+        self._too_small = self.private / "too-small.txt"
         self._staging = self.private / f".next{PARTIAL_SUFFIX}"
 
-    def create(self) -> None:
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder, and have it alone. Other commands wait their turn."""
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.private.chmod(0o700)
+        with showing_progress(f"waiting for another command that uses {self.root}"):
+            held = FileLock(self.private / ".lock").acquire()
+        with held:
+            yield
 
     def stage(self, prepared: Prepared, account: str, upload: memoryview) -> None:
         """Write all that takes room, while the latest upload's files stay as they are."""
@@ -97,7 +114,7 @@ class SiteFolder:
     def tidy(self, ledger: Ledger) -> None:
         """Remove what a killed run left, which may be a copy of the records, unless it was paid."""
         for _, kept in self._states(self._staging):
-            if "inputs" in kept and any(r.upload == kept["upload"] for r in ledger.releases()):
+            if "inputs" in kept and any(r.digest == kept["upload"] for r in ledger.releases()):
                 _move(self._staging, self.earlier / _name(kept))
         shutil.rmtree(self._staging, ignore_errors=True)
         for path in self.private.rglob(f".*{PARTIAL_SUFFIX}"):
@@ -109,13 +126,33 @@ class SiteFolder:
         fitting = (place for place, kept in states if wanted.items() <= kept.items())
         return next(map(_load, fitting), None)
 
-    def latest(self) -> Prepared:
-        if not self.state.exists():
+    def require_state(self) -> None:
+        if not self.state.exists() and not any(self.earlier.glob(f"*/{_STATE}")):
             raise InputError(
-                f"{self.private.parent}: has no private/state.h5; give the folder that "
+                f"{self.root}: has no private/state.h5; give the folder that "
                 "`fedsc site prepare --out` wrote"
             )
+
+    def latest(self) -> Prepared:
         return _load(self.private)
+
+    def latest_upload(self) -> str | None:
+        return next((kept["upload"] for _, kept in self._states(self.private)), None)
+
+    def applied(self) -> list[str]:
+        """The combinations whose replies were applied here, with the one in use last."""
+        in_use = reply_attribute(self.reply, "combination")
+        return [*_lines(self._applied), in_use] if in_use else []
+
+    def keep_reply(self, path: Path, combination: str) -> None:
+        write_text(self._applied, "\n".join(dict.fromkeys([*self.applied(), combination])) + "\n")
+        write_bytes(self.reply, path.read_bytes())
+
+    def was_too_small(self, inputs: str) -> bool:
+        return inputs in _lines(self._too_small)
+
+    def note_too_small(self, inputs: str) -> None:
+        write_text(self._too_small, "\n".join([*_lines(self._too_small), inputs]) + "\n")
 
     def _states(self, *places: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         for place in places:
@@ -125,6 +162,10 @@ class SiteFolder:
             except DamagedFileError:  # it must not stand in the way of a new one
                 continue
             yield place, attributes
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text().split() if path.exists() else []
 
 
 def _name(attributes: dict[str, Any]) -> str:
@@ -142,23 +183,29 @@ def _move(source: Path, target: Path) -> None:
 
 def _attributes(prepared: Prepared) -> dict[str, Any]:
     site, study, floor, noisy = prepared.site, prepared.study, prepared.floor, prepared.noisy
-    return {
-        "format_version": study.format_version,
+    attributes = {
+        "format_version": FORMAT_VERSION,
         "site": site,
         "study": study.fingerprint,
         "upload": prepared.upload,
         "min_cluster_size": floor,
-        "layer": prepared.layer or "",
         "anndata_path": str(prepared.table.anndata_path or ""),
-    } | ({"inputs": inputs_key(site, study, floor, noisy.marks)} if noisy else {})
+        "source": str(prepared.source.path),
+        "options": prepared.source.options.model_dump_json(exclude_defaults=True),
+        "stamp": prepared.source.stamp,
+    }
+    if noisy:
+        inputs = inputs_key(site, study, floor, noisy.marks)
+        attributes |= {"inputs": inputs, "upload_version": noisy.version}
+    return attributes
 
 
 def _arrays(prepared: Prepared) -> dict[str, Array]:
     table = prepared.table
     arrays = points_to_arrays(table.points)
     arrays |= {"usable": table.usable, "ids": np.array(table.ids, object)}
-    if table.labels is not None:
-        arrays["classes"] = table.labels
+    optional = {"classes": table.labels, "donors": table.donors}
+    arrays |= {name: array for name, array in optional.items() if array is not None}
     if noisy := prepared.noisy:
         arrays |= {"marks": noisy.marks} | {_SENT + n: a for n, a in noisy.upload.items()}
     return arrays | {_METHOD + name: array for name, array in prepared.state.items()}
@@ -174,7 +221,7 @@ def _load(place: Path) -> Prepared:
         usable=arrays["usable"],
         ids=arrays["ids"].tolist(),
         features=list(study.features),
-        donors=None,
+        donors=arrays.get("donors"),
         labels=arrays.get("classes"),
         summary=f"{place / _STATE}: {len(arrays['ids']):,} records, {len(study.features):,} "
         f"features, prepared as the site {kept['site']!r}",
@@ -184,8 +231,15 @@ def _load(place: Path) -> Prepared:
         {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
         for start in (_METHOD, _SENT)
     )
-    noisy = Noisy(Upload(sent), arrays["marks"]) if sent else None
-    floor, layer = kept["min_cluster_size"], kept["layer"] or None
-    return Prepared(
-        kept["site"], study, floor, layer, kept["upload"], table, LocalState(state), noisy
-    )
+    version = kept.get("upload_version", kept["format_version"])
+    noisy = Noisy(Upload(sent), arrays["marks"], version) if sent else None
+    site, floor, upload = kept["site"], kept["min_cluster_size"], kept["upload"]
+    return Prepared(site, study, floor, _source(kept), upload, table, LocalState(state), noisy)
+
+
+def _source(kept: dict[str, Any]) -> Source:
+    if "source" in kept:
+        options = ReadOptions.parse(json.loads(kept["options"]))
+        return Source(Path(kept["source"]), options, kept["stamp"])
+    options = ReadOptions.parse({"layer": kept["layer"] or None})  # all that older states say
+    return Source(Path(kept["anndata_path"]) if kept.get("anndata_path") else None, options, "")

@@ -7,26 +7,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-
-import numpy as np
-from scipy import sparse
+from typing import Self
 
 from fedsc.atomic import write_text
 from fedsc.errors import InputError
-from fedsc.numerics.points import Array, Points
+from fedsc.sites.study import Study
 
 LARGEST_DELTA = 1e-5  # under a limit, since a larger δ would lift it by the back door
-_COLUMNS = ("prepared", "upload", "study", "epsilon", "delta", "unit")
-_BLOCK = 1024
+_COLUMNS = ("prepared", "upload", "study", "epsilon", "delta", "unit", "file")
 
 
 @dataclass(frozen=True)
 class Release:
-    upload: str  # its SHA-256
+    digest: str  # SHA-256
     study: str
     epsilon: float | None = None  # None without noise
     delta: float | None = None
     unit: str | None = None  # that the noise hides: record or donor
+    file: str = "upload"  # or profile
+
+    @classmethod
+    def of(
+        cls,
+        content: bytes | memoryview,
+        study: Study,
+        epsilon: float | None,
+        donors: bool,
+        file: str = "upload",
+    ) -> Self:
+        digest = hashlib.sha256(content).hexdigest()
+        if epsilon is None:
+            return cls(digest, study.fingerprint, file=file)
+        unit = "donor" if donors else "record"
+        return cls(digest, study.fingerprint, epsilon, study.delta, unit, file)
 
 
 def total(releases: Sequence[Release]) -> tuple[float, float]:
@@ -42,9 +55,9 @@ class Ledger:
     def releases(self) -> list[Release]:
         try:
             return [
-                Release(row[1], row[2], float(row[3]), float(row[4]), row[5])
-                if any(row[3:])
-                else Release(row[1], row[2])
+                Release(row[1], row[2], float(row[3]), float(row[4]), row[5], *row[6:7])
+                if any(row[3:6])
+                else Release(row[1], row[2], None, None, None, *row[6:7])
                 for row in self._rows()
             ]
         except (IndexError, ValueError):
@@ -65,7 +78,7 @@ class Ledger:
     def require_room(self, epsilon: float | None, delta: float, limit: float | None) -> None:
         if limit is None:
             return
-        own = f"this site's limit is ε = {limit:g} (--max-epsilon), so nothing was prepared"
+        own = f"this site's limit is ε = {limit:g} (--max-epsilon), so nothing was written"
         if epsilon is None:
             raise InputError(f"the study adds no noise, but {own}; ask for a study with --epsilon")
         if delta > LARGEST_DELTA:
@@ -76,12 +89,12 @@ class Ledger:
         spent = total(self.releases())[0]
         if not spent + epsilon <= limit * (1 + 1e-9):
             raise InputError(
-                f"the study needs ε = {epsilon:g} and {spent:g} is spent ({self.path}), but {own}; "
-                "ask for a study with a lower --epsilon, or get approval for a higher limit"
+                f"this needs ε = {epsilon:g} and {spent:g} is spent ({self.path}), but {own}; "
+                "ask for a lower --epsilon, or get approval for a higher limit"
             )
 
     def add(self, release: Release) -> None:
-        """An upload without noise is listed once, however often it is made."""
+        """A file without noise is listed once, however often it is made."""
         if release.epsilon is None and release in self.releases():
             return
         cells = ("" if value is None else str(value) for value in vars(release).values())
@@ -91,18 +104,3 @@ class Ledger:
     def _rows(self) -> list[list[str]]:
         lines = self.path.read_text().splitlines()[1:] if self.path.exists() else []
         return list(filter(None, csv.reader(lines, delimiter="\t")))
-
-
-def record_marks(points: Points, donors: Array | None) -> Array:
-    """A hash of each record's values and donor, whatever the file's format."""
-    marks = []
-    for start in range(0, points.shape[0], _BLOCK):
-        block = sparse.csr_array(points[start : start + _BLOCK], dtype=np.float64, copy=True)
-        block.eliminate_zeros()
-        block.sort_indices()
-        for row, ends in enumerate(zip(block.indptr, block.indptr[1:], strict=False), start):
-            mark = hashlib.sha256(block.indices[slice(*ends)].astype(np.int64).tobytes())
-            mark.update(block.data[slice(*ends)].tobytes())
-            mark.update(b"" if donors is None else f"donor {donors[row]}".encode())
-            marks.append(mark.hexdigest()[:32])
-    return np.array(marks, str)

@@ -1,7 +1,7 @@
 """A site's first step: make the upload, say what it reveals, and keep what the reply will need."""
 
-import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,18 @@ from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table
 from fedsc.readers.options import ReadOptions
-from fedsc.sites.messages import check_upload, upload_bytes
-from fedsc.sites.noise import warn_if_too_small
+from fedsc.sites.messages import UPLOAD, check_upload, message_bytes
+from fedsc.sites.noise import fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs, check_site_name
 from fedsc.sites.progress import showing_progress
 from fedsc.sites.site import disclosure
 from fedsc.sites.site.folder import Noisy, Prepared, SiteFolder, inputs_key
-from fedsc.sites.site.ledger import Ledger, Release, record_marks
+from fedsc.sites.site.ledger import Ledger, Release
+from fedsc.sites.site.source import Source, matching_rows, record_marks
 from fedsc.sites.study import DEFAULT_FLOOR, Study, check_floor
+from fedsc.storage.hdf5 import FORMAT_VERSION
+
+_LEEWAY = 0.8  # so that noise hardly ever stops a site of the size that `study init` asks for
 
 
 @dataclass(frozen=True)
@@ -48,50 +52,79 @@ def prepare(
     check_outputs([folder.upload, folder.state, folder.account, ledger.path], [path, study_path])
     floor = max(own_floor, study.floor)
     if floor > study.floor:
-        print(f"The study allows groups of {study.floor}; this site's limit of {floor} applies.")
-    folder.tidy(ledger)
-    if limits.epsilon is not None and not dry_run:
-        folder.create()
-        ledger.set_limit(limits.epsilon)
-    limit = ledger.limit() if limits.epsilon is None else limits.epsilon
-    round_ = study.round(min_cluster_size=floor)
+        print(f"The study allows pieces of {study.floor}; this site's limit of {floor} applies.")
+    source = Source.of(path, options)
     with showing_progress(f"reading {path}"):
         table = study.read_records(path, options)
         marks = record_marks(table.points, table.donors) if study.epsilon else np.empty(0)
-        same = folder.find(inputs=inputs_key(name, study, floor, marks)) if study.epsilon else None
-        if not same:
-            ledger.require_room(study.epsilon, study.delta, limit)
-            warn_if_too_small(round_.settings, table, path)
-        if dry_run:
-            cost = f"ε = {0 if same else study.epsilon:g}" if study.epsilon else "no budget"
-            print(f"This was a dry run, and nothing was written. Preparing would spend {cost}.")
-            return
-        state, upload = _as_before(same, marks) if same else _summarize(round_, name, table, study)
+    job = _Job(name, study, floor, source, table, marks)
+    if dry_run:
+        _rehearse(job, folder, ledger, ledger.limit() if limits.epsilon is None else limits.epsilon)
+        return
+    with folder.locked():
+        folder.tidy(ledger)
+        if limits.epsilon is not None:
+            ledger.set_limit(limits.epsilon)
+        _release(job, folder, ledger)
+
+
+@dataclass(frozen=True)
+class _Job:
+    site: str
+    study: Study
+    floor: int
+    source: Source
+    table: Table
+    marks: Array  # of each record, under ε
+
+    @cached_property
+    def round(self) -> Round:
+        return self.study.round(min_cluster_size=self.floor)
+
+    @cached_property
+    def inputs(self) -> str:
+        return inputs_key(self.site, self.study, self.floor, self.marks)
+
+    def paid_for(self, folder: SiteFolder) -> Prepared | None:
+        """The state of a noisy upload of these very records."""
+        return folder.find(inputs=self.inputs) if self.study.epsilon else None
+
+
+def _rehearse(job: _Job, folder: SiteFolder, ledger: Ledger, limit: float | None) -> None:
+    study, same = job.study, job.paid_for(folder)
+    if not same:
+        ledger.require_room(study.epsilon, study.delta, limit)
+        warn_if_too_small(job.round.settings, job.table, job.source.path or folder.root)
+    cost = f"ε = {0 if same else study.epsilon:g}" if study.epsilon else "no budget"
+    print(f"This was a dry run, and nothing was written. Preparing would spend {cost}.")
+
+
+def _release(job: _Job, folder: SiteFolder, ledger: Ledger) -> None:
+    study, table, same = job.study, job.table, job.paid_for(folder)
+    if not same:
+        ledger.require_room(study.epsilon, study.delta, ledger.limit())
+    with showing_progress("describing the records"):
+        state, upload = _as_before(same, job.marks) if same else _summarize(job, folder)
         found = disclosure.audit(
-            upload, table.points, table.donors, state["pieces"], round_.settings
+            upload, table.points, table.donors, state["pieces"], job.round.settings
         )
     try:
         check_upload(upload, study)
     except InputError as error:
-        raise InputError(f"{path}: the server would refuse its upload: {error}") from None
+        raise InputError(f"the server would refuse this upload: {error}") from None
 
-    content = upload_bytes(upload, study, name)
-    digest = hashlib.sha256(content).hexdigest()
-    release = Release(digest, study.fingerprint)
-    if study.epsilon:
-        unit = "record" if table.donors is None else "donor"
-        release = Release(digest, study.fingerprint, study.epsilon, study.delta, unit)
+    version = same.noisy.version if same and same.noisy else FORMAT_VERSION
+    content = message_bytes(UPLOAD, upload, study, format_version=version, site=job.site)
+    release = Release.of(content, study, study.epsilon, table.donors is not None)
     before = ledger.releases()
     releases = before if same else [*before, release]
-    text = disclosure.account(upload, found, name, release, len(content), releases)
-    noisy = Noisy(upload, marks) if study.epsilon else None
-    prepared = Prepared(name, study, floor, options.layer, digest, table, state, noisy)
-    folder.create()
+    text = disclosure.account(upload, found, job.site, release, len(content), releases)
+    noisy = Noisy(upload, job.marks, version) if study.epsilon else None
+    prepared = Prepared(job.site, study, job.floor, job.source, release.digest, table, state, noisy)
     # The ledger comes first and the upload last, so that none exists unlisted or without its state.
     try:
         folder.stage(prepared, f"Read {table.summary}\n\n{text}", content)
         if not same:
-            ledger.require_room(study.epsilon, study.delta, limit)  # another run may have spent
             ledger.add(release)
         folder.promote()
     finally:
@@ -105,21 +138,40 @@ def prepare(
             f"Replies to earlier uploads still apply. {folder.earlier} keeps their states, each "
             "with a copy of its records; delete those that are no longer needed."
         )
-    round_.notes.warn()
-    disclosure.warn_of_risks(found, release, before)
+    job.round.notes.warn()
+    disclosure.warn_of_release(release, before)
+    disclosure.warn_of_upload(found)
 
 
-def _summarize(round_: Round, name: str, table: Table, study: Study) -> tuple[LocalState, Upload]:
+def _summarize(job: _Job, folder: SiteFolder) -> tuple[LocalState, Upload]:
+    table, private = job.table, bool(job.study.epsilon)
     with use_threads(1):
-        state, upload = round_.summarize(name, table.points, table.donors, bool(study.epsilon))
+        state, upload = job.round.summarize(job.site, table.points, table.donors, private)
+    if private:
+        _require_enough(job, upload, folder)
     if not len(upload["vectors"]):  # then not even a flag may depend on the records
         upload = Upload({field: np.zeros_like(array) for field, array in upload.items()})
-    return state, study.as_sent(upload)
+    return state, upload
+
+
+def _require_enough(job: _Job, upload: Upload, folder: SiteFolder) -> None:
+    """The server sees who takes part, so only the noisy sizes may decide that, and only once."""
+    needed = fewest_useful(job.round.settings, len(job.study.features))
+    if not folder.was_too_small(job.inputs):
+        if upload["sizes"].sum() >= _LEEWAY * needed:
+            return
+        folder.note_too_small(job.inputs)
+    raise InputError(
+        f"this site is too small for ε = {job.study.epsilon:g}, which needs about {needed:,} "
+        f"{'records' if job.table.donors is None else 'donors'}, so no upload was written and "
+        "nothing was spent; ask for a study with a higher --epsilon or fewer features, join "
+        "another site, or label your records from the study's model.h5 with `fedsc predict`"
+    )
 
 
 def _as_before(same: Prepared, marks: Array) -> tuple[LocalState, Upload]:
     """The records may have come in another order."""
     assert same.noisy
-    rows = np.argsort(same.noisy.marks)[np.argsort(np.argsort(marks))]
+    rows = matching_rows(same.noisy.marks, marks)
     moved = {name: same.state[name][rows] for name in ("pieces", "nodes")}
     return LocalState(same.state | moved), same.noisy.upload
