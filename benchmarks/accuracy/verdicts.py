@@ -1,72 +1,59 @@
-"""The verdict of `fedsc cluster` on simulated noise of each kind, and on the real sites."""
+"""The verdict on simulated studies with and without clusters, reached as `server combine` does."""
 
-import io
-import json
-import tempfile
+import argparse
+import warnings
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import redirect_stderr, redirect_stdout
-from pathlib import Path
-from unittest.mock import patch
+from itertools import product
 
-import numpy as np
-
-from benchmarks.accuracy.cases import chosen, shards, trials
+from benchmarks.accuracy import studies
+from benchmarks.accuracy.studies import CATEGORICAL, KINDS, LUMPS, SEPARATED, Simulated
 from benchmarks.common import print_row
-from fedsc.cli.main import main as fedsc
-from fedsc.numerics.points import Array
+from fedsc.errors import FedSCWarning
+from fedsc.federation.round import Round
+from fedsc.methods import load_method
+from fedsc.methods.fed_sc_plus.uploads import piece_means
+from fedsc.numerics.threads import use_threads
+from fedsc.verdict.judging import Verdict, judge
+from fedsc.verdict.pieces import Clustering
+from fedsc.verdict.stability import server_stability
+
+_WORDS = ("clear", "weak", "none")
 
 
-def noise(kind: str, rng: np.random.Generator) -> list[Array]:
-    """2 to 6 sites of 100 to 400 records, whose features are independent but not alike."""
-    width = int(rng.integers(*{"counts": (200, 1000), "table": (6, 40)}.get(kind, (10, 200))))
-    levels, units = rng.gamma(0.5, 2, width), 10 ** rng.uniform(-1, 3, width)
-
-    def site(size: int) -> Array:
-        normal = rng.standard_normal((size, width))
-        if kind == "counts":  # cells differ in depth
-            return rng.poisson(levels * rng.lognormal(0, 0.4, (size, 1)))
-        if kind == "table":  # normal, yes-or-no and skewed columns
-            return units * np.choose(np.arange(width) % 3, (normal + 3, normal > 0.3, 2**normal))
-        return (
-            normal * np.sqrt(levels + 0.2)
-            if kind == "embedding"
-            else levels + rng.random(normal.shape)
-        )
-
-    return [site(size) for size in rng.integers(100, 400, rng.integers(2, 7))]
-
-
-def verdict(sites: Iterable[Array], clusters: int, flags: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        paths = []
-        for number, points in enumerate(sites):
-            np.save(path := f"{folder}/site{number}.npy", points)
-            paths.append(path)
-        quiet = io.StringIO()
-        with redirect_stdout(quiet), redirect_stderr(quiet):
-            words = ["--clusters", str(clusters), "--out", folder, *flags.split()]
-            if fedsc(["cluster", *paths, *words]):
-                return "refused"
-        return json.loads(Path(folder, "verdict.json").read_text())["verdict"]
+def verdict(study: Simulated) -> Verdict:
+    method = load_method("fed-sc-plus")
+    round_ = Round(method, method.settings(**study.settings), 0)
+    features = [f"x{column}" for column in range(study.sites[0].shape[1])]
+    with use_threads(1):
+        uploads = {str(n): round_.summarize(str(n), x)[1] for n, x in enumerate(study.sites)}
+        state = round_.combine(uploads)[1]
+    found = Clustering.of(uploads, piece_means, round_.settings, state, features)
+    return judge(found, server_stability(round_, uploads, state))
 
 
 def main() -> None:
-    cases, seeds = chosen(__doc__, list(trials("real_sites")), 20)
-    private = [(kind, "--epsilon 16") for kind in ("signal", "counts", "embedding")]
-    with patch("fedsc.sites.server.findings.write_study_page"):
-        for kind, flags in [
-            *((k, "") for k in ("signal", "counts", "table", "embedding")),
-            *private,
-        ]:
-            flags = f"--kind {kind} {flags}"
-            found = (
-                verdict(noise(kind, np.random.default_rng(s)), 2 + s % 4, flags) for s in seeds
-            )
-            print_row(f"noise, {flags}", dict(Counter(found)))
-    for case in cases:
-        data = shards(case, 0)
-        print_row(case, verdict(data.devices.values(), data.classes, f"--kind {data.kind}"))
+    warnings.simplefilter("ignore", FedSCWarning)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 106), metavar=("FROM", "TO"))
+    parser.add_argument("--why", action="store_true", help="explain each wrong verdict")
+    arguments = parser.parse_args()
+    print_row("Studies", *_WORDS)
+    for simulate, shapes in ((studies.lump, LUMPS), (studies.separated, SEPARATED)):
+        total: Counter[str] = Counter()
+        for private, shape in product((False, True), shapes):
+            if private and shape == "99 to 1":  # the rare class is smaller than a private piece
+                continue
+            words: Counter[str] = Counter()
+            for kind, seed in product(KINDS, range(*arguments.seeds)):
+                if kind == "table" or shape not in CATEGORICAL:
+                    found = verdict(simulate(shape, kind, seed, private))
+                    words[found.verdict] += 1
+                    if arguments.why and (found.verdict == "clear") == (shapes is LUMPS):
+                        print(f"  {kind}, seed {seed}: {found.verdict}", *found.reasons)
+            name = shape + f", ε = {studies.EPSILON:g}" * private
+            print_row(name, *(words[word] for word in _WORDS))
+            total += words
+        print_row(f"**All {total.total()}**", *(total[word] for word in _WORDS))
 
 
 if __name__ == "__main__":

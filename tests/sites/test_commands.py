@@ -12,9 +12,9 @@ import yaml
 
 from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy
-from fedsc.sites.server.stability import stability
-from fedsc.sites.server.verdict import site_overlap
 from fedsc.sites.study import Study
+from fedsc.verdict.recurrence import site_overlap
+from fedsc.verdict.stability import stability
 
 INIT = "study init --clusters 3 --trusted-server --features-from a.csv --out study.yaml"
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"

@@ -47,7 +47,7 @@ def echo(points: Array, groups: Array, centre: Callable[[Array], Array] = np.asa
         others = judged_by[apart]
         found += (np.take_along_axis(judged_by, nearest, 1).mean() - others.mean()) / 2
         variance += _DEPENDENCE * others.var() / (4 * count * size)
-    return np.array([found, np.sqrt(variance) or 1], np.float32)
+    return np.array([found - _NEGLIGIBLE, np.sqrt(variance) or 1], np.float32)
 
 
 def echo_between(points: Array, groups: Array, each_centred: bool = True) -> Array:
@@ -63,6 +63,6 @@ def strength(echoes: Array) -> Strength:
     found, errors = echoes.astype(np.float64).T
     precisions = 1 / np.maximum(errors, 1e-3) ** 2
     mean, error = np.average(found, weights=precisions), precisions.sum() ** -0.5
-    if mean > _NEGLIGIBLE + _ERRORS * error:
+    if mean > _ERRORS * error:
         return Strength.CLEAR
     return Strength.UNTESTED if mean > _SUGGESTIVE or errors.min() >= 1 else Strength.NONE

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -18,51 +17,11 @@ from fedsc.reporting.figure_style import (
     to_png,
 )
 from fedsc.reporting.page import write_page
+from fedsc.verdict.judging import Verdict
+from fedsc.verdict.markers import Marker
+from fedsc.verdict.stability import Stability
 
 _MOST_IN_LEGEND = 24
-
-
-@dataclass(frozen=True)
-class Stability:
-    agreements: list[float]  # ARI with each other seed, in percent
-    by_cluster: dict[int, float]  # mean Jaccard index with its best match, in percent
-    whole_round: bool  # or only the server's step
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """As `verdict.json` has it."""
-
-    verdict: Literal["clear", "weak", "none"]
-    reasons: list[str]
-    n_clusters: int
-    n_clusters_estimated: bool
-    n_clusters_range: list[int] | None
-    batch_corrected: bool
-    batch_agreement: list[float] | None  # between sites: as they came, and each centred
-    odd_sites: list[str]
-    sites: list[str]
-
-    @property
-    def meaning(self) -> str:
-        recur = "recur across sites" if len(self.sites) > 1 else "come from the only site"
-        return {
-            "clear": f"The clusters are stronger than chance and {recur}, and no single feature "
-            "or site drives them.",
-            "weak": "There is reason to doubt these clusters.",
-            "none": "There is no more structure than chance, so do not interpret the clusters.",
-        }[self.verdict]
-
-
-@dataclass(frozen=True)
-class Marker:
-    """A row of `markers.csv`."""
-
-    cluster: int
-    feature: str
-    effect_size: float
-    sites_agreeing: int
-    sites_with_cluster: int
 
 
 @dataclass(frozen=True)

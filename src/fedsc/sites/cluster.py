@@ -13,15 +13,14 @@ from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table, site_names
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import read_feature_names, shared_features
-from fedsc.reporting.study_page import Stability
 from fedsc.sites.labels import LABELS_START, print_scores, save_labels
 from fedsc.sites.noise import warn_if_too_small
 from fedsc.sites.outputs import check_outputs, replacing_together
 from fedsc.sites.progress import keeping_warnings, showing_progress
 from fedsc.sites.records import read_records
 from fedsc.sites.server.findings import FILES, announce, earlier_verdict, report
-from fedsc.sites.server.stability import server_stability, stability
 from fedsc.sites.study import Study
+from fedsc.verdict.stability import Stability, server_stability, stability
 
 # If the sites' work is estimated at more, only the server's step is repeated to judge stability.
 _MOST_SECONDS_TO_REPEAT = 2

@@ -29,8 +29,8 @@ _MOST_PROBED = 20  # usual devices, to learn how well one matches
 
 class Oddity(IntEnum):
     NONE = 0
-    LOOSE = 1
-    TIGHT = 2
+    LOOSE = 5
+    TIGHT = 6
     OVERSIZED = 3
     CENTRED = 4
     FEATURELESS = 5  # noise, or else a single class that no other device has

@@ -13,8 +13,8 @@ from fedsc.sites.messages import REPLY, Combination, message_bytes, read_uploads
 from fedsc.sites.outputs import check_outputs, replacing_together
 from fedsc.sites.progress import keeping_warnings, showing_progress
 from fedsc.sites.server.findings import FILES, announce, report
-from fedsc.sites.server.stability import server_stability
 from fedsc.sites.study import Study
+from fedsc.verdict.stability import server_stability
 
 _REPLY = ".reply.h5"
 

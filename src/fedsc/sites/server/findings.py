@@ -14,16 +14,19 @@ from fedsc.atomic import write_text
 from fedsc.errors import progress
 from fedsc.federation.messages import ServerState, Upload
 from fedsc.federation.round import Round
+from fedsc.methods.fed_sc_plus.uploads import piece_means
 from fedsc.numerics.points import Array
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.names import counted
-from fedsc.reporting.study_page import Findings, Marker, Stability, Verdict, write_study_page
+from fedsc.reporting.study_page import Findings, write_study_page
 from fedsc.reporting.tsv import write_tsv
-from fedsc.sites.server.markers import find_markers
-from fedsc.sites.server.uploaded import Uploaded
-from fedsc.sites.server.verdict import judge, site_overlap
 from fedsc.sites.study import Study
+from fedsc.verdict.judging import Verdict, judge
+from fedsc.verdict.markers import Marker, find_markers
+from fedsc.verdict.pieces import Clustering
+from fedsc.verdict.recurrence import site_overlap
+from fedsc.verdict.stability import Stability
 
 FILES = _REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
 
@@ -41,15 +44,15 @@ def report(
 ) -> Verdict:
     """`labels` has each site's final labels, which only `fedsc cluster` knows."""
     progress("writing the report")
-    uploaded = Uploaded.of(uploads, state, study.kind)
-    verdict = judge(uploads, uploaded, state, round_.settings, study.features, steadiness)
-    markers = [] if verdict.verdict == "none" else find_markers(uploaded, study.features)
+    found = Clustering.of(uploads, piece_means, round_.settings, state, study.features)
+    verdict = judge(found, steadiness)
+    markers = [] if verdict.verdict == "none" else find_markers(found)
     if labels is None:
         unit = "records or donors" if study.method == "fed-sc-plus" else "uploaded groups"
-        sizes = uploaded.sizes(uploaded.clusters >= 0)
+        sizes = found.pieces.counts(state["labels"])
     else:
         unit, bins = "records", verdict.n_clusters + 1
-        counts = [np.bincount(labels[site] + 1, minlength=bins)[1:] for site in uploaded.names]
+        counts = [np.bincount(labels[site] + 1, minlength=bins)[1:] for site in found.names]
         sizes = np.column_stack(counts)
     facts = {
         "method": study.method,
@@ -69,9 +72,9 @@ def report(
         sizes=sizes,
         unit=unit,
         final_sizes=labels is not None,
-        places=_places(uploaded),
-        piece_clusters=uploaded.clusters,
-        piece_sites=uploaded.sites,
+        places=_places(found),
+        piece_clusters=state["labels"],
+        piece_sites=found.pieces.sites,
         markers=markers,
         stability=steadiness,
         evidence=(state["candidates"], state["evidence"]) if "evidence" in state else None,
@@ -102,9 +105,9 @@ def announce(out: Path, verdict: Verdict) -> None:
         print(textwrap.indent(reason, "  - "))
 
 
-def _places(uploaded: Uploaded) -> Array:
-    means = uploaded.compared()
-    centred = means - means[uploaded.usual].mean(axis=0)
+def _places(found: Clustering) -> Array:
+    means, usual = found.pieces.compared(found.corrected), found.labels >= 0
+    centred = means - means[usual].mean(axis=0)
     with use_threads(1):
-        places = centred @ principal_axes(centred[uploaded.usual], 2)[1].T
+        places = centred @ principal_axes(centred[usual], 2)[1].T
     return np.pad(places, ((0, 0), (0, 2 - places.shape[1])))

@@ -1,0 +1,63 @@
+"""A table's columns across sites: one that a site measures in another unit.
+
+Sites that hold other classes differ too, but in many columns at once. So a column must differ
+far more than that site's other columns do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedsc.numerics.points import Array
+from fedsc.verdict.pieces import Pieces
+
+_FEW_COLUMNS = 3  # with fewer, there are no others to compare with
+# For each sign of another unit: the least difference in deviations, and over the other columns'.
+_SHIFTED = 6, 8
+_MULTIPLIED = 1.7, 4
+_LEAST_FACTOR = 2  # pounds for kilograms
+_STRETCHED = 20  # ratio of the deviations, for a column that is centred on 0
+
+
+@dataclass(frozen=True)
+class OddColumn:
+    site: int
+    column: int
+    reference: int  # the site whose mean in that column is the median
+
+
+def odd_columns(pieces: Pieces) -> list[OddColumn]:
+    if pieces.kind != "table":
+        return []
+    centres, spreads = pieces.site_moments
+    centres = np.where(pieces.categories < 0, centres, np.nan)
+    columns, seen = np.arange(centres.shape[1]), np.count_nonzero(~np.isnan(centres), axis=0)
+    references = np.argsort(centres, axis=0)[np.maximum(seen - 1, 0) // 2, columns]
+    found = []
+    for reference in np.unique(references[seen > 1]).tolist():
+        usual = centres[reference], spreads[reference]
+        for site in np.flatnonzero(pieces.totals).tolist():
+            odd = _in_another_unit(centres[site], spreads[site], *usual) & (references == reference)
+            found += [OddColumn(site, column, reference) for column in columns[odd].tolist()]
+    return sorted(found, key=lambda odd: (odd.site, odd.column))
+
+
+@np.errstate(all="ignore")
+def _in_another_unit(centre: Array, spread: Array, usual: Array, usual_spread: Array) -> Array:
+    shift = np.abs(centre - usual) / np.sqrt((spread**2 + usual_spread**2) / 2)
+    factor, stretch = np.log(centre / usual), np.log(spread / usual_spread)
+    # On the log scale, a factor is a shift, and a skewed column has a modest deviation.
+    log_variance = np.log1p((spread / centre) ** 2) + np.log1p((usual_spread / usual) ** 2)
+    log_shift = np.abs(factor) / np.sqrt(log_variance / 2)
+    multiplied = (np.abs(factor) > np.log(_LEAST_FACTOR)) & (np.abs(stretch / factor - 1) < 0.5)
+
+    known = shift[np.isfinite(shift)]
+    typical = np.quantile(known, 0.5, method="lower") if len(known) >= _FEW_COLUMNS else 0
+    varied = (spread > 0) & (usual_spread > 0)
+    stretches = np.abs(stretch[varied & np.isfinite(shift)])
+    typical_stretch = np.quantile(stretches, 0.5, method="lower") if len(stretches) > 1 else 0
+    return ((spread > 0) | (usual_spread > 0)) & (
+        (shift > max(_SHIFTED[0], _SHIFTED[1] * typical))
+        | (multiplied & (log_shift > max(_MULTIPLIED[0], _MULTIPLIED[1] * typical)))
+        | (varied & (shift < 1) & (np.abs(stretch) - typical_stretch > np.log(_STRETCHED)))
+    )

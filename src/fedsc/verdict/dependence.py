@@ -1,0 +1,111 @@
+"""Do the features go together at all? If not, and there is no gap either, the data is noise.
+
+The statistic is the mean product of two independent estimates of each correlation. It is centred
+on 0 for uncorrelated features, whatever their distributions, so nothing needs to be shuffled.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedsc.federation.blur import secret_stream
+from fedsc.federation.messages import Upload
+from fedsc.numerics.points import Array, Points, dense
+from fedsc.numerics.standardising import reciprocal
+from fedsc.verdict.pieces import Pieces
+
+_MOST_RECORDS = 2000
+_MOST_VALUES = 2**22  # that are made dense
+_MOST_FEATURES = 128
+_ERRORS = 3.5
+_UNTESTED = 0.0, 1.0
+
+
+def dependence(points: Points, rows: Array, kind: str) -> Array:
+    """At a site: the mean squared correlation among those `rows`, and its standard error.
+
+    Both are blurred by about one record's worth. The same records in any order give the same.
+    """
+    count = min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))
+    probe = np.random.default_rng(0).standard_normal(points.shape[1]).astype(points.dtype)
+    keys = ((np.nan_to_num(dense(points)) if kind == "table" else points) @ probe)[rows]
+    rows = rows[np.argsort(keys)[np.random.default_rng(0).permutation(len(rows))[:count]]]
+    records = dense(points[rows])
+    noise = secret_stream(records).standard_normal(2) / len(rows)
+    if kind == "counts":  # Pearson's residuals, since depth alone is no structure
+        expected = np.outer(records.sum(axis=1), records.sum(axis=0) / (records.sum() or 1))
+        records = (records - expected) * reciprocal(np.sqrt(expected))
+    seen = ~np.isnan(records)
+    centre = np.sum(records, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+    centred = np.where(seen, records - centre, 0)
+    columns = _most_varied(centred)
+    standard = _standardised(centred[:, columns])
+    pairs = ~np.eye(len(columns), dtype=bool)
+    if kind == "table":  # the levels of a category exclude each other
+        present = ((records != 0) & seen)[:, columns].astype(np.float32)
+        pairs &= present.T @ present > 0
+    squares = standard**2
+    # Centring makes the records' products agree by one part in their number.
+    own = squares.T @ squares * (1 + 1 / max(len(rows) - 1, 1))
+    found, error = _agreement(standard.T @ standard, own, pairs)
+    if kind == "counts":  # a cell's residuals sum to about 0
+        found -= 2 / max(int(records.any(axis=0).sum()) - 1, 1) ** 2
+    if error < 1:
+        found += noise[0] * (2 * found + error * np.sqrt(len(rows)))
+        error *= np.exp(2 * noise[1])
+    return np.array([found, error], np.float32)
+
+
+def dependent(pieces: Pieces) -> bool | None:
+    """By the sites' own tests or, without them, by their pieces. None if too few can tell."""
+    tests = [upload["structure"] for upload in pieces.uploads if len(upload.get("structure", ()))]
+    found, errors = np.vstack(tests or [np.array(_between_sites(pieces))]).T
+    if not (tested := (errors > 0) & (errors < 1)).any():
+        return None
+    return bool(np.sum(found[tested] / errors[tested]) > _ERRORS * np.sqrt(tested.sum()))
+
+
+def single_class(uploads: Sequence[Upload]) -> Array:
+    """Whether each site's records are known to have no structure among themselves.
+
+    Faint structure may pass for none, so another site must clearly have more, or no site any.
+    """
+    if not all("structure" in upload for upload in uploads):
+        return np.zeros(len(uploads), bool)
+    found, errors = np.array([upload["structure"] for upload in uploads]).T
+    lowest, highest = found - _ERRORS * errors, found + _ERRORS * errors
+    nowhere = errors.min() < 1 and np.sum(found * reciprocal(errors)) < _ERRORS * len(found) ** 0.5
+    return (lowest < 0) & ((highest < lowest.max()) | nowhere)
+
+
+def _between_sites(pieces: Pieces) -> tuple[float, float]:
+    """Whether the same features go together at different sites."""
+    centred = pieces.compared(corrected=True)
+    if np.count_nonzero(np.bincount(pieces.sites) > 1) < 2:
+        return _UNTESTED
+    columns = _most_varied(centred)
+    standard = _standardised(centred[:, columns] * np.sqrt(pieces.sizes)[:, None])
+    total, own = np.zeros((2, len(columns), len(columns)))
+    for site in np.split(standard, np.flatnonzero(np.diff(pieces.sites)) + 1):
+        products = site.T @ site
+        total += products
+        own += products**2
+    variables = np.where(pieces.categories[columns] < 0, columns, pieces.categories[columns])
+    return _agreement(total, own, variables[:, None] != variables)
+
+
+def _agreement(total: Array, own: Array, pairs: Array) -> tuple[float, float]:
+    """From the sums of some independent parts of a correlation matrix, and of their squares."""
+    total, own = total[pairs].astype(np.float64), own[pairs].astype(np.float64)
+    if not own.any():
+        return _UNTESTED
+    return float(np.mean(total**2 - own)), float(2 * np.sqrt(np.mean(own**2) / len(own)))
+
+
+def _most_varied(centred: Array) -> Array:
+    squares = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
+    return np.argsort(-squares, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(squares))]
+
+
+def _standardised(centred: Array) -> Array:
+    return (centred * reciprocal(np.linalg.norm(centred, axis=0))).astype(np.float32)

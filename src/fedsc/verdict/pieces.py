@@ -1,0 +1,232 @@
+"""All sites' pieces in one table, whatever the method."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import laplacian
+
+from fedsc.federation.messages import ServerState, Upload
+from fedsc.numerics.points import UNASSIGNED, Array, Graph, unit_rows
+from fedsc.numerics.standardising import reciprocal
+from fedsc.numerics.whitening import leading_axes
+
+_LINK_LEVELS = 255
+_AXES = 30
+_RIDGE = 2
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """In order of site. A site may have none."""
+
+    uploads: Sequence[Upload]
+    settings: Any
+    values: Array  # each piece's mean, in the features' own units; NaN is a gap
+    sizes: Array  # 1 where the method does not send them
+    sites: Array
+    odd: Array  # each site's `Oddity`: such a site does not count towards the features' scales
+
+    @classmethod
+    def of(
+        cls,
+        uploads: Sequence[Upload],
+        piece_means: Callable[[Upload], Array],
+        settings: Any,
+        odd: Array | None = None,
+    ) -> Self:
+        """`piece_means` is for uploads with sizes. In the others, each vector is a piece."""
+        sent = [upload for upload in uploads if len(upload["vectors"])]
+        values = np.vstack([_values(upload, piece_means) for upload in sent])
+        sizes = [upload.get("sizes", np.ones(len(upload["vectors"]))) for upload in uploads]
+        sites = np.repeat(np.arange(len(uploads)), list(map(len, sizes)))
+        odd = np.zeros(len(uploads), np.uint8) if odd is None else odd
+        return cls(uploads, settings, values, np.concatenate(sizes).astype(np.int64), sites, odd)
+
+    @property
+    def kind(self) -> str:
+        return getattr(self.settings, "kind", None) or "signal"
+
+    @property
+    def private(self) -> bool:
+        return getattr(self.settings, "epsilon", None) is not None
+
+    @property
+    def linked(self) -> bool:
+        return "links" in self.uploads[0]
+
+    @cached_property
+    def totals(self) -> Array:
+        """The size of each site."""
+        return np.bincount(self.sites, self.sizes, len(self.uploads))
+
+    def counts(self, labels: Array) -> Array:
+        """Sizes by cluster and site. Here, as in all that takes labels, -1 is left out."""
+        counts = np.zeros((labels.max() + 2, len(self.uploads)), np.int64)
+        np.add.at(counts, (labels, self.sites), self.sizes)
+        return counts[:-1]
+
+    def compared(self, corrected: bool) -> Array:
+        """The means, less their site's if batch effects were corrected."""
+        centres = averages(self.means, self.sites, self.sizes, len(self.uploads))
+        return self.means - centres[self.sites] if corrected else self.means
+
+    @cached_property
+    def site_moments(self) -> tuple[Array, Array]:
+        """Each site's mean and deviation of each feature; NaN where it says nothing of one."""
+        if self.kind == "signal":  # records have length 1, and their spread is not sent
+            centres = averages(self.values, self.sites, self.sizes, len(self.uploads))
+            spreads = np.sqrt(np.maximum(1 - np.sum(centres**2, axis=1), 0) / centres.shape[1])
+            spreads = np.broadcast_to(spreads[:, None], centres.shape)
+        else:
+            centres, spreads = (
+                np.array([upload[name] for upload in self.uploads]) for name in ("centre", "spread")
+            )
+        seen = averages(~np.isnan(self.values), self.sites, self.sizes, len(self.uploads)) > 0
+        return np.where(seen, centres, np.nan), np.where(seen, spreads, np.nan)
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """Each feature's mean and deviation, as if the records were pooled."""
+        centres, spreads = self.site_moments
+        weights = (self.totals * (self.odd == 0))[:, None] * ~np.isnan(centres + spreads)
+        weights = weights * reciprocal(weights.sum(axis=0))
+        centre = np.nansum(weights * centres, axis=0)
+        variance = np.nansum(weights * (spreads**2 + (centres - centre) ** 2), axis=0)
+        if self.kind == "signal":
+            variance[:] = variance.mean()
+        return centre, np.sqrt(variance) * (variance > (1e-12 * centre) ** 2)
+
+    @cached_property
+    def scales(self) -> Array:
+        """What each feature is multiplied by, for distances: only a table's differ in unit."""
+        deviations = self.moments[1]
+        typical = np.full(len(deviations), np.sqrt(np.mean(deviations**2)))
+        return reciprocal(deviations if self.kind == "table" else typical)
+
+    @cached_property
+    def means(self) -> Array:
+        """The values, centred and scaled. A gap is 0."""
+        return np.nan_to_num((self.values - self.moments[0]) * self.scales).astype(np.float32)
+
+    @cached_property
+    def scatter(self) -> Array:
+        """Of each site's records about their pieces' means, in a typical feature of `means`."""
+        centres, spreads = self.site_moments
+        count, width = centres.shape
+        if self.kind == "signal":  # the mean of records of length 1 is shorter as they scatter
+            explained = np.array([_squared_length(upload) for upload in self.uploads])
+            squares = (1 - explained) * self.scales[0] ** 2
+        else:
+            offsets = np.nansum(((self.values - centres[self.sites]) * self.scales) ** 2, axis=1)
+            between = averages(offsets, self.sites, self.sizes, count)
+            squares = np.nansum((spreads * self.scales) ** 2, axis=1) - between
+        return np.sqrt(np.maximum(squares, 0) / width)
+
+    @cached_property
+    def ties(self) -> Graph:
+        """Between two pieces of a site, in records' worth of neighbours."""
+        blocks = [upload["links"] for upload in self.uploads if len(upload["sizes"])]
+        links = sparse.coo_array(sparse.block_diag(blocks))
+        links.eliminate_zeros()
+        one, other = self.sizes[links.row], self.sizes[links.col]
+        # A link is the mean of the shares that the ties have of either piece.
+        records = links.data / _LINK_LEVELS * 2 * one * other / (one + other)
+        return sparse.csr_array((records, (links.row, links.col)), shape=links.shape)
+
+    @cached_property
+    def local_axes(self) -> tuple[Array, Array]:
+        """The axes along which tied pieces differ, and from 0 to 1 how much they do."""
+        axes = leading_axes(self.means, _AXES)
+        places = self.means @ axes
+        variances, rotation = np.linalg.eigh(places.T @ (laplacian(self.ties) @ places))
+        variances = np.maximum(variances, 1e-12)
+        return axes @ rotation, variances / (variances + _RIDGE * variances.mean())
+
+    @cached_property
+    def categories(self) -> Array:
+        """For each feature, the first column of its category, or -1 for a number.
+
+        Columns of yes and no, and dummies, count too if they were given as numbers.
+        """
+        found = np.full(self.values.shape[1], -1)
+        if self.kind != "table":
+            return found
+        start = 0
+        for count in self.settings.levels or ():
+            found[start : start + count] = start
+            start += count or 1
+        for column in np.flatnonzero(two_valued := self._two_valued()):
+            if found[column] < 0:
+                run = np.cumprod(two_valued[column:] & (found[column:] < 0)).sum()
+                sums = np.cumsum(np.nan_to_num(self.values[:, column : column + run]), axis=1)
+                misses = np.average(np.abs(sums - 1), axis=0, weights=self.sizes)
+                dummies = misses.argmin() + 1 if misses.min() < 0.1 else 1
+                found[column : column + dummies] = column
+        return found
+
+    def _two_valued(self) -> Array:
+        """Values a step of 1 apart have the largest variance that their mean allows."""
+        if self.private:  # the spread is too noisy
+            return np.ptp(self.settings.bounds, axis=1) == 1
+        centre, deviation = self.moments
+        largest = centre % 1 * (1 - centre % 1)
+        return np.abs(deviation**2 - largest) < 0.2 * largest + 0.01 * (largest > 0)
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """What is judged."""
+
+    names: list[str]  # of the sites
+    features: Sequence[str]
+    pieces: Pieces
+    state: ServerState
+
+    @classmethod
+    def of(
+        cls,
+        uploads: Mapping[str, Upload],
+        piece_means: Callable[[Upload], Array],
+        settings: Any,
+        state: ServerState,
+        features: Sequence[str],
+    ) -> Self:
+        names = sorted(uploads)
+        pieces = Pieces.of(
+            [uploads[name] for name in names], piece_means, settings, odd=state.get("odd")
+        )
+        return cls(names, features, pieces, state)
+
+    @property
+    def labels(self) -> Array:
+        """Of the pieces, with -1 for those of an odd site."""
+        return np.where(self.pieces.odd[self.pieces.sites], UNASSIGNED, self.state["labels"])
+
+    @property
+    def corrected(self) -> bool:
+        return bool(self.state.get("batch_corrected", [False])[0])
+
+
+def averages(rows: Array, groups: Array, weights: Array, count: int) -> Array:
+    """The weighted mean of the rows in each of `count` groups; 0 for an empty one."""
+    shares = weights * reciprocal(np.bincount(groups, weights, count))[groups]
+    return sparse.csr_array((shares, (groups, np.arange(len(rows)))), (count, len(rows))) @ rows
+
+
+def _values(upload: Upload, piece_means: Callable[[Upload], Array]) -> Array:
+    if "seen" in upload:
+        return np.where(upload["seen"] > 0, piece_means(upload), np.nan)
+    if "sizes" in upload:
+        return piece_means(upload)
+    vectors = unit_rows(upload["vectors"])
+    return vectors * np.where(vectors.sum(axis=1) < 0, -1, 1)[:, None]  # Fed-SC's sign is random
+
+
+def _squared_length(upload: Upload) -> float:
+    """Of a typical piece's mean, or of all its axes."""
+    squares = np.sum(upload["vectors"] ** 2, axis=1)
+    return float(squares @ upload["sizes"][upload["owners"]] / max(upload["sizes"].sum(), 1))
