@@ -15,7 +15,7 @@ from fedsc.methods import MODULES, load_method
 
 CLASSES = 4
 # k-means cannot find subspaces through the origin, so it gets them cut down to narrow cones.
-NEEDS_CONES = {"k-fed"}
+NEEDS_CONES = {"k-fed", "fed-kmeans", "ffcm"}
 
 
 class Case:

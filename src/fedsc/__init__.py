@@ -9,6 +9,8 @@ _HOMES = {
     "FedSC": "estimators.federated",
     "FedSCPlus": "estimators.fed_sc_plus",
     "KFed": "estimators.federated",
+    "FedKMeans": "estimators.iterative",
+    "FFCM": "estimators.iterative",
     "SSC": "estimators.centralized",
     "SSCOMP": "estimators.centralized",
     "EnSC": "estimators.centralized",

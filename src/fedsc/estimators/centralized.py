@@ -107,6 +107,7 @@ class SSCOMP(CentralizedEstimator):
     n_clusters : number of clusters.
     n_neighbors : the most points that express a point; about the subspaces' dimension.
     tolerance : stop once the residual of a unit-length point is shorter than this.
+    centre : first take each point's own mean off it, which for an image is its brightness.
     n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
     """
@@ -119,12 +120,14 @@ class SSCOMP(CentralizedEstimator):
         *,
         n_neighbors: int = 10,
         tolerance: float = 1e-3,
+        centre: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
         self.tolerance = tolerance
+        self.centre = centre
         self.n_jobs = n_jobs
         self.random_state = random_state
 

@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from fedsc.errors import InputError, Notes
 from fedsc.estimators.base import MethodEstimator
 from fedsc.estimators.columns import are_names, require_columns, shared_columns
-from fedsc.federation.channel import downlink_bits, uplink_bits
 from fedsc.federation.round import Round
 from fedsc.numerics.points import as_points, dense
 from fedsc.numerics.threads import use_threads
@@ -53,9 +52,7 @@ class FederatedEstimator(MethodEstimator):
         self.confidence_ = laid_out_like(X, list(made.confidence.values()))
         self.n_clusters_ = round_.cluster_count(made.server)
         self.n_features_in_ = round_.width
-        bits = round_.settings.quantize_bits
-        self.uplink_bits_ = sum(uplink_bits(upload, bits) for upload in made.uploads.values())
-        self.downlink_bits_ = sum(downlink_bits(r, self.n_clusters_) for r in made.replies.values())
+        self.uplink_bits_, self.downlink_bits_ = made.traffic.bits_up, made.traffic.bits_down
         self._states, self._replies, self._server = made.states, made.replies, made.server
         return self
 

@@ -1,6 +1,8 @@
 """The simulated channel between devices and server, and the bits that cross it."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,4 +39,23 @@ def uplink_bits(upload: Upload, bits: int | None) -> int:
 def downlink_bits(reply: Reply, n_clusters: int) -> int:
     """A label takes ⌈log₂ L⌉ bits; any other array takes its size."""
     others = sum(array.nbytes for name, array in reply.items() if name != "labels")
-    return reply["labels"].size * (n_clusters - 1).bit_length() + 8 * others
+    return np.size(reply.get("labels", ())) * (n_clusters - 1).bit_length() + 8 * others
+
+
+@dataclass
+class Traffic:
+    """All that has crossed the channel, named as in a sweep's table."""
+
+    rounds: int = 0
+    bits_up: int = 0
+    bits_down: int = 0
+    vectors_up: int = 0
+
+    def add_round(
+        self, uploads: Iterable[Upload], replies: Iterable[Reply], bits: int | None, clusters: int
+    ) -> None:
+        self.rounds += 1
+        for upload in uploads:
+            self.bits_up += uplink_bits(upload, bits)
+            self.vectors_up += len(upload["vectors"])
+        self.bits_down += sum(downlink_bits(reply, clusters) for reply in replies)

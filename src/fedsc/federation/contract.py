@@ -18,26 +18,57 @@ from fedsc.numerics.threads import use_threads
 def guarded(method: FederatedMethod) -> FederatedMethod:
     """The same method. It may return plain dicts, and a slip is named where it is made."""
 
-    def summarize(points: Points, *others: Any) -> tuple[LocalState, Upload]:
-        state, upload = _pair(method.summarize(points, *others), "summarize", "state, upload")
-        state, upload = _arrays(state, "the state"), _arrays(upload, "the upload")
-        _require(np.ndim(upload.get("vectors", 0)) == 2, "the upload needs `vectors`, a 2-D array")
-        _require("seconds" not in state, "the state's field `seconds` is taken; rename it")
-        if "pieces" in state or not method.needs_points:
-            _require_labels(state.get("pieces"), points.shape[0], "the state's `pieces`")
-        upload["vectors"] = upload["vectors"].astype(np.float32)
-        _require(np.isfinite(upload["vectors"]).all(), "`vectors` holds NaN or infinity")
-        return LocalState(state), Upload(upload)
+    several = [method.refine, method.recombine]
+    _require(
+        not any(several) or (all(several) and "rounds" in method.settings.model_fields),
+        "several rounds need `refine`, `recombine` and a setting `rounds`",
+    )
 
-    def combine(uploads: list[Upload], *others: Any) -> tuple[list[Reply], ServerState]:
-        replies, state = _pair(method.combine(uploads, *others), "combine", "replies, state")
-        _require(len(replies) == len(uploads), "combine must return one reply for each upload")
-        replies = [Reply(_arrays(reply, "a reply")) for reply in replies]
-        for upload, reply in zip(uploads, replies, strict=True):
-            count = np.size(reply.get("labels")) if method.needs_points else len(upload["vectors"])
-            _require_labels(reply.get("labels"), count, "a reply's `labels`")
-        labels = np.concatenate([reply["labels"] for reply in replies])
-        return replies, ServerState({"labels": labels} | _arrays(state, "the server's state"))
+    def summarize(points: Points, groups: Any, settings: Any, rng: Any) -> Any:
+        """Trials that differ in a server's setting share this step, so it must not see one."""
+        settings = settings.model_copy()
+        for key in settings.server_keys:
+            del vars(settings)[key]
+        try:
+            return method.summarize(points, groups, settings, rng)
+        except AttributeError as error:
+            for key in settings.server_keys:
+                read = str(error).endswith(repr(key))
+                _require(not read, f"summarize reads {key!r}; take it out of server_keys")
+            raise
+
+    def on_device(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+        def checked(points: Points, *others: Any) -> tuple[LocalState, Upload]:
+            state, upload = _pair(function(points, *others), name, "state, upload")
+            state, upload = _arrays(state, "the state"), _arrays(upload, "the upload")
+            matrix = np.ndim(upload.get("vectors", 0)) == 2
+            _require(matrix, "the upload needs `vectors`, a 2-D array")
+            _require("seconds" not in state, "the state's field `seconds` is taken; rename it")
+            if "pieces" in state or not method.needs_points:
+                _require_labels(state.get("pieces"), points.shape[0], "the state's `pieces`")
+            upload["vectors"] = upload["vectors"].astype(np.float32)
+            _require(np.isfinite(upload["vectors"]).all(), "`vectors` holds NaN or infinity")
+            return LocalState(state), Upload(upload)
+
+        return checked
+
+    def on_server(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+        def checked(uploads: list[Upload], *others: Any) -> tuple[list[Reply], ServerState]:
+            replies, state = _pair(function(uploads, *others), name, "replies, state")
+            _require(len(replies) == len(uploads), f"{name} must return one reply for each upload")
+            replies = [Reply(_arrays(reply, "a reply")) for reply in replies]
+            for upload, reply in zip(uploads, replies, strict=True):
+                if not method.needs_points:
+                    _require_labels(
+                        reply.get("labels"), len(upload["vectors"]), "a reply's `labels`"
+                    )
+                elif "labels" in reply:
+                    _require_labels(reply["labels"], reply["labels"].size, "a reply's `labels`")
+            labels = [reply["labels"] for reply in replies if "labels" in reply]
+            known = {"labels": np.concatenate(labels)} if labels else {}
+            return replies, ServerState(known | _arrays(state, "the server's state"))
+
+        return checked
 
     def labelling(function: Callable[..., Any]) -> Callable[..., tuple[Array, Array]]:
         def checked(points: Points, *others: Any) -> tuple[Array, Array]:
@@ -54,8 +85,10 @@ def guarded(method: FederatedMethod) -> FederatedMethod:
 
     return replace(
         method,
-        summarize=summarize,
-        combine=combine,
+        summarize=on_device(summarize, "summarize"),
+        combine=on_server(method.combine, "combine"),
+        refine=method.refine and on_device(method.refine, "refine"),
+        recombine=method.recombine and on_server(method.recombine, "recombine"),
         relabel=labelling(method.relabel) if method.needs_points else method.relabel,
         predict=method.predict and labelling(method.predict),
     )

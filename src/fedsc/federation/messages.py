@@ -14,7 +14,7 @@ class Upload(dict[str, NDArray[Any]]):
 
 
 class Reply(dict[str, NDArray[Any]]):
-    """All that the server tells a device. Every method sends `labels`, one for each piece.
+    """All that the server tells a device. Without a `relabel`, `labels` has one for each piece.
 
     An array that is the same for all devices should be one object, which is then stored once.
     """

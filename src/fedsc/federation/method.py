@@ -12,7 +12,9 @@ from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.pieces import check_only_vectors, inherit_labels
 from fedsc.numerics.neighbours import search_seconds
 from fedsc.numerics.points import Array, Graph, Points
-from fedsc.schema import Count, Schema
+from fedsc.schema import Count, Schema, suggest
+
+CHANNEL_KEYS = frozenset({"channel_noise", "quantize_bits"})
 
 
 class Settings(Schema):
@@ -37,9 +39,7 @@ class Settings(Schema):
 
 class FederatedSettings(Settings):
     # Keys that `summarize` never reads. Trials that differ only in these share their local work.
-    server_keys: ClassVar[frozenset[str]] = frozenset(
-        {"n_clusters", "channel_noise", "quantize_bits"}
-    )
+    server_keys: ClassVar[frozenset[str]] = CHANNEL_KEYS | {"n_clusters"}
 
     channel_noise: float = Field(
         0.0,
@@ -52,9 +52,14 @@ class FederatedSettings(Settings):
 
 
 class MethodSettings(FederatedSettings):
-    """The base of a user's settings. Its devices see `n_clusters` too."""
+    """The base of a user's settings. `summarize` cannot read those named in `server_keys`."""
 
-    server_keys: ClassVar = FederatedSettings.server_keys - {"n_clusters"}
+    server_keys: ClassVar[frozenset[str]] = frozenset()
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for key in set(cls.server_keys) - cls.model_fields.keys():
+            raise InputError(f"server_keys: no setting {key!r}; {suggest(key, cls.model_fields)}")
 
 
 def lasso_seconds(points: float, features: float) -> float:
@@ -75,6 +80,13 @@ class FederatedMethod:
     check_upload(upload, settings) raises InputError unless `combine` can take an untrusted upload,
         whose arrays are finite numbers and whose `vectors` is a float32 matrix.
     vectors_per_device(points, classes, settings) -> roughly how many a device sends, for planning.
+    label_absent(absent, arrived, server's state) -> a label for each vector of the devices whose
+        uploads were lost, and the array that such a device must be sent to work those out.
+
+    A method of several rounds has a setting `rounds`, and for each round after the first:
+    refine(points, state, reply, settings, rng) -> a device's new state and upload.
+    recombine(uploads, server's state, settings, rng) -> new replies and a new state. One that
+        holds a true `done` ends the rounds early.
 
     `version` is raised with any change that can alter a result: sweeps then run its trials again.
     """
@@ -88,6 +100,13 @@ class FederatedMethod:
     predict: Callable[[Points, LocalState, Reply], tuple[Array, Array]] | None = None
     seconds: Callable[[float, float], float] = lasso_seconds
     version: int | str = 1
+    label_absent: Callable[[Array, Array, ServerState], tuple[Array, Array]] | None = None
+    refine: Callable[..., tuple[LocalState, Upload]] | None = None
+    recombine: Callable[..., tuple[list[Reply], ServerState]] | None = None
+
+    def rounds(self, settings: Any) -> int:
+        """At most."""
+        return settings.rounds if self.refine else 1
 
     @property
     def needs_points(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedsc.errors import InputError, Notes, warn
 from fedsc.federation.audit import LOWEST_FLOOR, audited_sizes
-from fedsc.federation.channel import transmit
+from fedsc.federation.channel import Traffic, transmit
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.federation.privacy import SecretRandomness
@@ -27,7 +27,7 @@ _BATCHES_PER_WORKER = 16  # enough to even out unequal devices
 
 @dataclass(frozen=True)
 class Transcript:
-    """All that a round made. The dicts are by device name."""
+    """All that the last round made, and the traffic of all. The dicts are by device name."""
 
     states: dict[str, LocalState]
     uploads: dict[str, Upload]
@@ -35,6 +35,7 @@ class Transcript:
     server: ServerState
     labels: dict[str, Array]
     confidence: dict[str, Array]
+    traffic: Traffic
 
 
 @dataclass
@@ -60,6 +61,17 @@ class Round:
         )
         states, uploads = _by_name(names, made)
         replies, server = self.combine(uploads)
+        traffic, bits = Traffic(), self.settings.quantize_bits
+
+        def refine(own: Round, name: str) -> tuple[LocalState, Upload]:
+            return own.refine(name, devices[name], states[name], replies[name], traffic.rounds)
+
+        while True:
+            traffic.add_round(uploads.values(), replies.values(), bits, self.cluster_count(server))
+            if self.is_over(server, traffic.rounds):
+                break
+            states, uploads = _by_name(names, self.on_each(names, refine))
+            replies, server = self.combine(uploads, server, traffic.rounds)
 
         def relabel(own: Round, name: str) -> tuple[Array, Array]:
             return own.relabel(name, devices[name], states[name], replies[name])
@@ -68,7 +80,7 @@ class Round:
             labelled = self.on_each(names, relabel)
         else:  # a mere look-up
             labelled = [relabel(self, name) for name in names]
-        return Transcript(states, uploads, replies, server, *_by_name(names, labelled))
+        return Transcript(states, uploads, replies, server, *_by_name(names, labelled), traffic)
 
     def on_each(self, names: Sequence[str], step: Callable[["Round", str], Result]) -> list[Result]:
         """`step(round, name)` for each device, on the cores of `use_threads`, as if one by one."""
@@ -115,31 +127,55 @@ class Round:
                     self.settings,
                 )
 
-    def combine(self, uploads: Mapping[str, Upload]) -> tuple[dict[str, Reply], ServerState]:
+    def is_over(self, state: ServerState, rounds: int) -> bool:
+        return rounds >= self.method.rounds(self.settings) or bool(np.any(state.get("done")))
+
+    def refine(
+        self, name: str, points: Any, state: LocalState, reply: Reply, after: int
+    ) -> tuple[LocalState, Upload]:
+        """A device's part in the round that comes `after` so many."""
+        assert self.method.refine
+        with self._on_device(name):
+            points = as_points(points, self.settings.takes_gaps)
+            rng = self._stream("summarize", name, after)
+            return self.method.refine(points, state, reply, self.settings, rng)
+
+    def receive(self, uploads: Mapping[str, Upload], after: int = 0) -> list[Upload]:
+        """As they come out of the channel, in order of name."""
+        noise, bits = self.settings.channel_noise, self.settings.quantize_bits
+        return [
+            transmit(uploads[name], noise, bits, self._stream("channel", name, after))
+            if noise or bits
+            else uploads[name]
+            for name in sorted(uploads)
+        ]
+
+    def combine(
+        self, uploads: Mapping[str, Upload], kept: ServerState | None = None, after: int = 0
+    ) -> tuple[dict[str, Reply], ServerState]:
+        """`after` one or more rounds, the server has `kept` a state."""
         names = sorted(uploads)
         for name in names:
             if not isinstance(uploads[name], Upload):
                 raise TypeError(f"device {name}: the server accepts only Uploads")
-        sent = {name: uploads[name]["vectors"] for name in names}
-        require_one_width({name: vectors.shape for name, vectors in sent.items()})
-        noise, bits = self.settings.channel_noise, self.settings.quantize_bits
-        received = [
-            transmit(uploads[name], noise, bits, stream(self.seed, "channel", name))
-            if noise or bits
-            else uploads[name]
-            for name in names
-        ]
+        require_one_width({name: uploads[name]["vectors"].shape for name in names})
+        received, rng = self.receive(uploads, after), self._stream("combine", "", after)
         with self.notes.collect():
-            replies, state = self.method.combine(
-                received, self.settings, stream(self.seed, "combine")
-            )
-            _warn_of_empty_clusters(state, self.settings.n_clusters)
+            if after and self.method.recombine:
+                replies, state = self.method.recombine(received, kept, self.settings, rng)
+            else:
+                replies, state = self.method.combine(received, self.settings, rng)
+            if self.is_over(state, after + 1):
+                _warn_of_empty_clusters(state, self.settings.n_clusters)
         return dict(zip(names, replies, strict=True)), state
+
+    def _stream(self, purpose: str, name: str, after: int) -> np.random.Generator:
+        return stream(self.seed, f"{purpose} {after}" if after else purpose, name)
 
     def cluster_count(self, state: ServerState) -> int:
         """L, as given or as the server estimated it."""
         given = self.settings.n_clusters
-        return given if isinstance(given, int) else int(state["labels"].max()) + 1
+        return given if isinstance(given, int) else int(np.max(state.get("labels", 0))) + 1
 
     def relabel(
         self, name: str, points: Any, state: LocalState, reply: Reply

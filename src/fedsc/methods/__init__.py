@@ -9,6 +9,8 @@ MODULES = {
     "fed-sc": "fedsc.methods.fed_sc",
     "fed-sc-plus": "fedsc.methods.fed_sc_plus",
     "k-fed": "fedsc.methods.k_fed",
+    "fed-kmeans": "fedsc.methods.fed_kmeans",
+    "ffcm": "fedsc.methods.ffcm",
     "ssc": "fedsc.methods.ssc",
     "ssc-omp": "fedsc.methods.ssc_omp",
     "ensc": "fedsc.methods.ensc",

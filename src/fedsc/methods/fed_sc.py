@@ -33,10 +33,14 @@ from fedsc.numerics.points import (
     dense,
     distinct_directions,
     gram_matrix,
+    unit_rows,
 )
 from fedsc.numerics.spectral import eigengap_count, spectral_clustering, spectrum
 from fedsc.numerics.subspaces import estimated_basis, line_samples, principal_axes, uniform_sample
 from fedsc.schema import Count
+
+_AXES_SENT = 10  # of each cluster, to a device whose upload was lost
+_FAINT_AXIS = 0.1  # a singular value, among samples of unit length
 
 
 class FedSCSettings(SSCSettings, FederatedSettings):
@@ -172,8 +176,28 @@ def combine(
     return label_replies(labels, uploads), state
 
 
+def label_absent(absent: Array, arrived: Array, state: ServerState) -> tuple[Array, Array]:
+    """A sample takes the cluster whose subspace holds most of it.
+
+    Faint axes count less, as in ridge regression, so no dimension has to be chosen.
+    """
+    clusters, scaled = np.unique(state["labels"][state["labels"] >= 0]), []
+    for cluster in clusters:
+        values, axes = principal_axes(unit_rows(arrived[state["labels"] == cluster]), _AXES_SENT)
+        scaled.append((values / np.hypot(values, _FAINT_AXIS))[:, None] * axes)
+    axes, starts = np.vstack(scaled).astype(np.float32), np.cumsum([0, *map(len, scaled)])[:-1]
+    return clusters[np.add.reduceat((absent @ axes.T) ** 2, starts, axis=1).argmax(axis=1)], axes
+
+
 def vectors_per_device(points: int, classes: int, settings: FedSCSettings) -> int:
     return classes if settings.local_clusters == "auto" else settings.local_clusters
 
 
-METHOD = FederatedMethod(FedSCSettings, summarize, combine, check_only_vectors, vectors_per_device)
+METHOD = FederatedMethod(
+    FedSCSettings,
+    summarize,
+    combine,
+    check_only_vectors,
+    vectors_per_device,
+    label_absent=label_absent,
+)

@@ -61,13 +61,13 @@ def summarize(
         pieces = np.unique(_local_kmeans(points, count, rng), return_inverse=True)[1]
         if settings.min_cluster_size > 1:
             means = _means(points, pieces)
-            closeness = 1 / (1e-12 + _distances(means, means))
+            closeness = 1 / (1e-12 + centre_distances(means, means))
             pieces = merge_small_pieces(pieces, closeness, nodes, groups, settings.min_cluster_size)
             warn_unlabelled(np.count_nonzero(look_up(pieces < 0, nodes, False)))
         confidence = np.zeros(len(pieces))
         if pieces[0] != UNASSIGNED:
             centres = _means(points, pieces)
-            confidence = _margins(_distances(points, centres), pieces)
+            confidence = margins(centre_distances(points, centres), pieces)
     if np.abs(centres).max(initial=0) > np.finfo(np.float32).max:
         raise InputError("its values are too large to send; scale them, or set unit_length")
     state = LocalState(
@@ -106,16 +106,18 @@ def _local_kmeans(points: Points, count: int, rng: np.random.Generator) -> Array
     if not projected.shape[1]:  # every point is zero
         return np.zeros(points.shape[0], np.int64)
     seeds = np.unique(seed_rows(projected, count, rng, 1))
-    distances = _distances(projected, projected[seeds])
+    distances = centre_distances(projected, projected[seeds])
     nearest = distances.argmin(axis=1)
-    clear = _margins(distances, nearest) >= 0.75  # three times closer than to any other seed
+    clear = margins(distances, nearest) >= 0.75  # three times closer than to any other seed
     clear[seeds] = True
     centres = _means(points[clear], np.unique(nearest[clear], return_inverse=True)[1])
     if not sparse.issparse(points):
         return lloyd(points, centres)[0]
     for _ in range(100):
         previous = nearest
-        nearest = np.unique(_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
+        nearest = np.unique(centre_distances(points, centres).argmin(axis=1), return_inverse=True)[
+            1
+        ]
         if np.array_equal(previous, nearest):
             break
         centres = _means(points, nearest)
@@ -127,12 +129,12 @@ def _means(points: Points, labels: Array) -> Array:
     return (points.T @ (members / members.sum(axis=0))).T
 
 
-def _distances(points: Points, centres: Array) -> Array:
+def centre_distances(points: Points, centres: Array) -> Array:
     squares = squared_lengths(points)[:, None] - 2 * (points @ centres.T) + squared_lengths(centres)
     return np.sqrt(np.maximum(squares, 0))
 
 
-def _margins(distances: Array, own: Array) -> Array:
+def margins(distances: Array, own: Array) -> Array:
     """d_other / (d_own + d_other): 1 on a point's own centre, ½ halfway to the next."""
     if distances.shape[1] == 1:
         return np.ones(len(own))
@@ -149,12 +151,18 @@ def combine(
     counts = np.array([len(upload["vectors"]) for upload in uploads])
     device = rng.choice(np.flatnonzero(counts))
     chosen = list(counts[:device].sum() + np.arange(min(counts[device], n_clusters)))
-    gaps = _distances(centres, centres[chosen]).min(axis=1)
+    gaps = centre_distances(centres, centres[chosen]).min(axis=1)
     while len(chosen) < n_clusters:
         chosen.append(np.argmax(gaps))
-        gaps = np.minimum(gaps, _distances(centres, centres[chosen[-1:]])[:, 0])
-    labels = lloyd(centres, centres[chosen])[0]
-    return label_replies(labels, uploads), ServerState(labels=labels)
+        gaps = np.minimum(gaps, centre_distances(centres, centres[chosen[-1:]])[:, 0])
+    labels, centres, _ = lloyd(centres, centres[chosen])
+    return label_replies(labels, uploads), ServerState(labels=labels, centres=centres)
+
+
+def label_absent(absent: Array, arrived: Array, state: ServerState) -> tuple[Array, Array]:
+    """A local centre takes the nearest of the server's."""
+    centres = state["centres"].astype(np.float32)
+    return centre_distances(absent.astype(np.float64), state["centres"]).argmin(axis=1), centres
 
 
 def vectors_per_device(points: int, classes: int, settings: KFedSettings) -> int:
@@ -166,5 +174,11 @@ def seconds(points: float, features: float) -> float:
 
 
 METHOD = FederatedMethod(
-    KFedSettings, summarize, combine, check_only_vectors, vectors_per_device, seconds=seconds
+    KFedSettings,
+    summarize,
+    combine,
+    check_only_vectors,
+    vectors_per_device,
+    seconds=seconds,
+    label_absent=label_absent,
 )

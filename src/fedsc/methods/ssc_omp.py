@@ -8,7 +8,7 @@ from fedsc.methods.graph_clustering import cluster_by_graph
 from fedsc.numerics.graphs import coefficient_graph
 from fedsc.numerics.greedy import matching_pursuit
 from fedsc.numerics.neighbours import search_seconds
-from fedsc.numerics.points import Graph, Points
+from fedsc.numerics.points import Graph, Points, dense
 from fedsc.schema import Count
 
 
@@ -19,12 +19,17 @@ class SSCOMPSettings(Settings):
     tolerance: float = Field(
         1e-3, gt=0, lt=1, description="Stop once the residual of a unit-length point is shorter."
     )
+    centre: bool = Field(
+        False, description="First take each point's own mean off it: an image's brightness."
+    )
 
     def graph(self, points: Points) -> Graph:
         return coefficient_graph(matching_pursuit(points, self.n_neighbors, self.tolerance))
 
 
 def cluster(points: Points, settings: SSCOMPSettings, rng: np.random.Generator) -> Clustering:
+    if settings.centre:
+        points = dense(points) - points.mean(axis=1)[:, None]
     return cluster_by_graph(points, settings.required_clusters(), settings.graph, rng)
 
 

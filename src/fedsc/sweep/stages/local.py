@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fedsc.federation.method import CHANNEL_KEYS
 from fedsc.numerics.threads import use_threads
 from fedsc.storage.batches import write_batch
 from fedsc.sweep import devices
@@ -18,7 +19,7 @@ preload = devices.preload_method
 
 
 def plan(builder: Builder, trial: Trial, size: Size, shards: Step) -> Step:
-    at_server = getattr(trial.settings, "server_keys", ())
+    at_server = CHANNEL_KEYS.union(getattr(trial.settings, "server_keys", ()))
     on_device = {key: v for key, v in trial.method_values().items() if key not in at_server}
     each = 5e-4 + trial.method.seconds(size.points, size.features)
     batches, largest = sizing.split_devices(size.devices, each, builder.devices_per_job)
