@@ -5,8 +5,9 @@ from scipy import sparse
 from fedsc.datasets.preprocessing import preprocess
 from fedsc.errors import InputError
 from fedsc.numerics.points import dense
+from fedsc.readers import read_table
 from fedsc.readers.options import ReadOptions
-from fedsc.sites.records import read_records
+from fedsc.sites.records import announced
 
 
 def test_values_and_untouched_input():
@@ -39,5 +40,6 @@ def test_negative_values_are_not_counts():
 def test_a_site_can_keep_its_gaps(tmp_path, suffix, how, expected):
     counts, path = np.array([[1, np.nan, 3], [0, 2, 2]]), tmp_path / f"a{suffix}"
     np.save(path, counts) if suffix == ".npy" else sparse.save_npz(path, sparse.csr_array(counts))
-    table = read_records(path, ReadOptions(missing="mean"), None, how, keep_gaps=True)
+    table = read_table(path, ReadOptions(missing="mean"), list("abc"), private=True)
+    table = announced(table, path, how)
     np.testing.assert_allclose(dense(table.points), expected)

@@ -8,7 +8,7 @@ import pytest
 from fedsc.errors import FedSCWarning, InputError
 from fedsc.readers import limits, read_table
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.table import read_feature_names
+from fedsc.readers.table import draft_columns
 
 CLEAN = "id,gene a,CD4,größe\n007,1.5,20,3\n008,-0.25,1500,6.125\nx9,7,0,1e-3\n"
 FEATURES = ["gene a", "CD4", "größe"]
@@ -91,7 +91,7 @@ def test_the_summary_says_what_was_read_and_skipped(read):
     summary = read("Title\n\n" + SAME_BY_NAME["extra"], FEATURES).summary
     assert summary.endswith(
         "site.csv: 3 records, 3 features, ids from column 'id'; skipped 1 title row; "
-        "skipped 1 blank row; ignored extra column 'age'"
+        "ignored extra column 'age'"
     )
 
 
@@ -126,21 +126,22 @@ def test_a_record_named_like_a_total_is_kept_where_it_is_a_category(read):
         ("a,b\n5%,1\n7%,2\n", None, "holds '5%'"),
         ("a;b\n1,234;5\n2,500;6\n", None, "row 2, column 'a' holds '1,234'.*--decimal"),
         ("a;b\n1.234;5\n2.500;6\n", None, "--decimal"),
-        ("a;b\n1,5;0.5\n2,5;6\n", None, "holds '0.5'"),
+        ("a;b\n1,5;0.5\n2,5;6\n", None, "--decimal"),
+        ("a;b\n1,25;3\n0.5;6\n", None, "another decimal mark"),
         (CLEAN.replace("1500", "1,500"), FEATURES, "row 3 has 5 cells"),
         (SAME_BY_NAME["extra"].replace("1500,", ""), FEATURES, "row 3 has 4 cells"),
         ("a,b,\n1,5,6\n2,7,8\n", ["a", "b"], "has no name"),
         (CLEAN.replace("008", '"008'), None, "row 3.*stray quote"),
-        (SAME_BY_NAME["two headers"], None, "rows 1 and 2.*--header"),
+        ("who,first,second,third\n" + CLEAN, None, "rows 1 and 2.*--header"),
         (CLEAN, [*FEATURES, "CD8", "CD3"], "lacks 2 of the 5 features: 'CD8', 'CD3'"),
         (CLEAN.replace("größe", "CD4"), None, "more than one column for the feature 'CD4'"),
         (CLEAN.replace("größe", "cd4"), ["CD4"], "more than one column for the feature 'CD4'"),
         (",0,1,2\n0,5,6,1\n1,7,8,1\n2,9,3,1\n3,4,2,1\n", list("0123"), "lacks 1 of the 4"),
-        ("".join(f"{i * 7919 % 9001 + 900},{i},3,1,2\n" for i in range(9)), None, "--id-column"),
-        ("dose,a\n<5,1\n<5,2\n", None, "--ignore-columns"),
+        ("".join(f"{i + 900},{i % 2},3,1,2\n" for i in range(9)), None, "--id-column"),
+        ("a,dose\n1,5 mg\n2,6 mg\n", None, "--ignore-columns"),
         (BODY, ["a", "b"], "has 3 features, but 2 are expected"),
         (HEADER, None, "has no records"),
-        ("", None, "no table of numbers"),
+        ("", None, "is empty"),
         (b"a,b\n1,\x81\x8d\n", None, "--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], None, "damaged"),
     ],
@@ -186,7 +187,7 @@ def test_gaps_are_filled_or_left_out_on_request(read):
 
 def test_gaps_can_be_kept_from_the_other_records_mean(tmp_path):
     (tmp_path / "a.csv").write_text(CLEAN.replace("1500", "NA"))
-    table = read_table(tmp_path / "a.csv", ReadOptions(missing="mean"), keep_gaps=True)
+    table = read_table(tmp_path / "a.csv", ReadOptions(missing="mean"), FEATURES, private=True)
     np.testing.assert_array_equal(table.points[:, 1], [20, np.nan, 0])
 
 
@@ -211,10 +212,10 @@ def test_numeric_labels_are_left_out_with_a_warning(read, name):
     assert read(content, label_column=name).labels.tolist() == ["0", "1", "2", ""] * 3
 
 
-@pytest.mark.parametrize(("values", "first"), [(range(12), True), ([0, 1, 2] * 4, False)])
-def test_ids_and_labels_under_other_names_must_be_settled(read, values, first):
-    content = with_column("lfd", values, first)
-    with pytest.raises(InputError, match=r"'lfd'.*--id-column.*--keep-columns"):
+@pytest.mark.parametrize("first", [True, False])
+def test_ids_under_other_names_must_be_settled(read, first):
+    content = with_column("lfd", range(12), first)
+    with pytest.raises(InputError, match=r"'lfd'.*--keep-columns.*--id-column"):
         read(content)
     assert len(read(content, keep_columns="lfd").features) == 6
     assert len(read(content, ignore_columns=["lfd"]).features) == 5
@@ -238,7 +239,7 @@ def test_donors(read):
 @pytest.mark.parametrize("content", [HEADER, HEADER.replace(",", ";"), "\n".join(FEATURES)])
 def test_names_alone_define_the_features(tmp_path, content):
     (tmp_path / "names.txt").write_bytes(content.encode())
-    assert read_feature_names(tmp_path / "names.txt", ReadOptions())[0] == FEATURES
+    assert draft_columns([tmp_path / "names.txt"], ReadOptions(), False).columns.names == FEATURES
 
 
 @pytest.mark.parametrize("limit", ["MAX_SIDE", "MAX_VALUES", "MAX_CELLS"])

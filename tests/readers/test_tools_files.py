@@ -124,7 +124,7 @@ def test_annotations_and_summaries_are_neither_records_nor_features(tmp_path, fo
 @pytest.mark.parametrize("form", ["featureCounts", "HTSeq", "GEO"])
 def test_a_forgotten_direction_is_pointed_out(tmp_path, form):
     with pytest.warns(FedSCWarning, match="--features-in-rows"):
-        read(saved(tmp_path, TURNED[form]), keep_columns=["Start", "Chr"][: 2 * ("C" in form)])
+        read(saved(tmp_path, TURNED[form]), keep_columns=["Start", "End", *IDS])
 
 
 def test_numbers_name_the_genes_where_no_text_does(tmp_path):
@@ -392,7 +392,9 @@ CASES = ROOT.parent / "shared" / "cases"
 
 
 @pytest.mark.skipif(not CASES.exists(), reason="../shared/cases is absent")
-@pytest.mark.parametrize("path", sorted(CASES.glob("[a-z]*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted({*CASES.glob("[a-z]*")} - {CASES / "exports"}), ids=lambda path: path.name
+)
 def test_the_shared_cases(path):
     expected = pd.read_csv(CASES / "plain.csv", index_col=0)
     options = {

@@ -33,13 +33,13 @@ def test_the_fingerprint_follows_the_content_only(fedsc):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "upgrade fedsc"),
+        ({"format_version": 4}, "upgrade fedsc"),
         ({"format_version": 1}, "needs format_version 2"),
         ({"settings": {"n_clusters": 3, "kind": "counts"}, "preprocess": "log1p"}, "leave out"),
         ({"method": "k-fed"}, "no such setting"),
         ({"sed": 1}, "did you mean 'seed'"),
         ({"method": "ssc"}, "method"),
-        ({"features": ["a", "a"]}, "lists 'a' 2 times"),
+        ({"features": ["a", "a"]}, "lists 'a' more than once"),
         ({"settings": {}}, "n_clusters"),
         ({"settings": {"n_clusters": 3, "channel_noise": 1}}, "for simulations"),
         ({"method": "k-fed", "settings": {"n_clusters": "auto"}}, "use fed-sc-plus"),
@@ -63,7 +63,7 @@ def test_a_bad_study_file_is_named(fedsc, change, message):
     ],
 )
 def test_a_study_gives_the_labels_of_cluster(fedsc, design):
-    fedsc(f"{INIT} {design}")
+    fedsc(f"{INIT} --label-column kind {design}")
     for name in "abc":
         fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
     fedsc(COMBINE)

@@ -43,7 +43,7 @@ def test_plain_clusters_are_clear_everywhere_and_have_their_markers(fedsc):
 
 
 def test_a_tables_effect_sizes_are_those_of_the_pooled_records(fedsc):
-    fedsc(f"{CLUSTER} --kind table")
+    fedsc(f"{CLUSTER} --kind table --label-column kind")
     values = pd.concat(pd.read_csv(f"{name}.csv") for name in "abc")
     clusters = pd.concat(pd.read_csv(f"out/{name}.labels.csv") for name in "abc")["cluster"]
     markers = pd.read_csv("out/markers.csv")

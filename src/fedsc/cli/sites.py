@@ -13,7 +13,8 @@ from fedsc.cli.read_flags import add_read_flags, read_options
 from fedsc.errors import InputError, warn
 
 _FORMATS = (
-    "CSV, TSV, GCT, xlsx, Parquet, npy, npz, mat, HDF5, h5ad, Zarr, 10x or a folder of images"
+    "CSV, TSV, GCT, xlsx, Parquet, SPSS, Stata, SAS, npy, npz, mat, HDF5, h5ad, loom, Zarr, 10x or "
+    "a folder of images"
 )
 _FINDINGS = "report.html, verdict.json and markers.csv"
 _LABELS = "the labels, as .csv, .tsv, .xlsx or .parquet, or in the obs of an .h5ad file"
@@ -36,19 +37,28 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--shared-features", action="store_true", help="use only the features that all files have"
     )
+    _add_columns(parser)
     _add_design_flags(parser)
+    add_read_flags(parser)
+
+    parser = _command(commands, "columns", _columns, "draft a declaration of files' columns")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FORMATS)
+    _add_out(parser, "FILE", "the draft, such as columns.csv, to edit and give to --columns")
+    parser.add_argument("--kind", choices=tuple(_KINDS), default="table", help="default: table")
     add_read_flags(parser)
 
     study = _group(commands, "study", "set up a study across separate sites")
     parser = _command(study, "init", _init, "write the study file that all parties share")
-    parser.add_argument(
+    either = parser.add_mutually_exclusive_group(required=True)
+    _add_columns(either)
+    either.add_argument(
         "--features-from",
-        required=True,
+        default=[],
         action="extend",
         nargs="+",
         type=Path,
         metavar="FILE",
-        help="only names are taken; of several files, those that they share",
+        help="draft the columns from these files, and keep those that they share",
     )
     _add_out(parser, "FILE", "the study file, such as study.yaml")
     _add_design_flags(parser)
@@ -75,7 +85,9 @@ def add_commands(commands: Any) -> None:
         help="the most that all uploads from DIR may spend together; DIR remembers it",
     )
     parser.add_argument(
-        "--dry-run", action="store_true", help="check the file and the budget, and write nothing"
+        "--dry-run",
+        action="store_true",
+        help="show how each column is read, check the budget, and write nothing",
     )
     add_read_flags(parser)
     parser = _command(site, "apply", _apply, "label the records from the server's reply")
@@ -125,6 +137,11 @@ def _command(
 
 def _add_out(parser: ArgumentParser, kind: str, text: str) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar=kind, help=text)
+
+
+def _add_columns(parser: Any) -> None:
+    text = "each column's role, type, levels, range and missing codes; see `fedsc columns`"
+    parser.add_argument("--columns", type=Path, metavar="FILE", help=text)
 
 
 def _add_study(parser: ArgumentParser) -> None:
@@ -248,13 +265,22 @@ def _cluster(arguments: Namespace) -> None:
     from fedsc.sites.cluster import cluster
 
     options, shared = read_options(arguments), arguments.shared_features
-    cluster(arguments.files, arguments.out, options, shared, **_design(arguments))
+    cluster(
+        arguments.files, arguments.out, options, shared, arguments.columns, **_design(arguments)
+    )
+
+
+def _columns(arguments: Namespace) -> None:
+    from fedsc.sites.coordinator.design import draft
+
+    draft(arguments.files, arguments.out, read_options(arguments), arguments.kind == "table")
 
 
 def _init(arguments: Namespace) -> None:
     from fedsc.sites.coordinator.design import init
 
-    init(arguments.features_from, arguments.out, read_options(arguments), **_design(arguments))
+    files = arguments.features_from, arguments.columns, arguments.out
+    init(*files, read_options(arguments), **_design(arguments))
 
 
 def _example(arguments: Namespace) -> None:

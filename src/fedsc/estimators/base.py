@@ -16,7 +16,7 @@ class MethodEstimator(ClusterMixin, BaseEstimator):
     random_state: Any
     n_jobs: int | None = None
 
-    def _start(self) -> tuple[Any, Any, int]:
+    def _start(self, **changes: Any) -> tuple[Any, Any, int]:
         """The method, its checked settings and the seed."""
         method = load_method(self._method)
         given = {
@@ -24,7 +24,7 @@ class MethodEstimator(ClusterMixin, BaseEstimator):
             for name, value in self.get_params().items()
             if name not in ("random_state", "n_jobs")
         }
-        return method, method.settings.parse(given, type(self).__name__), self._seed()
+        return method, method.settings.parse(given | changes, type(self).__name__), self._seed()
 
     def _cores(self) -> int:
         """`n_jobs` as scikit-learn reads it, but never more than there are cores."""

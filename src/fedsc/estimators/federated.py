@@ -9,14 +9,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from fedsc.errors import InputError, Notes
 from fedsc.estimators.base import MethodEstimator
-from fedsc.estimators.columns import are_names, require_columns, shared_columns
+from fedsc.estimators.columns import (
+    are_names,
+    is_frame,
+    require_columns,
+    shared_columns,
+    table_columns,
+    table_matrices,
+)
 from fedsc.federation.round import Round
 from fedsc.numerics.points import as_points, dense
 from fedsc.numerics.threads import use_threads
+from fedsc.readers.columns import Columns
 
 
 class FederatedEstimator(MethodEstimator):
     _columns: list[Any] | None = None
+    _table: Columns | None = None  # if a table was given as data frames
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Run one round. X is a list of arrays, one for each device, or a dict of them by name.
@@ -25,8 +34,11 @@ class FederatedEstimator(MethodEstimator):
         Sets `labels_` and `confidence_`, laid out like X, `n_clusters_`, `uplink_bits_` and
         `downlink_bits_`, and for data frames `feature_names_in_`. The label -1 means unassigned.
         """
-        round_ = Round(*self._start())
         devices = by_name(X)
+        is_table = getattr(self, "kind", None) == "table" and getattr(self, "levels", None) is None
+        framed = is_table and all(map(is_frame, devices.values()))
+        table = table_columns(devices) if framed else None
+        round_ = Round(*self._start(**self._settings_for(table)))
         donors = (
             dict.fromkeys(devices)
             if groups is None
@@ -36,14 +48,18 @@ class FederatedEstimator(MethodEstimator):
             raise InputError(
                 "groups must have one entry for each device of X, under the same names"
             )
-        columns = shared_columns(devices, round_.notes)
+        if table:
+            columns: list[Any] | None = [column.name for column in table]
+            devices = table_matrices(devices, table, round_.notes)
+        else:
+            columns = shared_columns(devices, round_.notes)
         try:
             with use_threads(self._cores()):
                 made = round_.run(devices, donors)
             _note_too_few_points(devices.values(), round_.cluster_count(made.server), round_.notes)
         finally:  # the devices' warnings often say why the server had to give up
             round_.notes.warn()
-        self._columns = columns
+        self._columns, self._table = columns, table
         if are_names(columns):
             self.feature_names_in_ = np.array(columns, object)
         elif hasattr(self, "feature_names_in_"):
@@ -51,7 +67,7 @@ class FederatedEstimator(MethodEstimator):
         self.labels_ = laid_out_like(X, list(made.labels.values()))
         self.confidence_ = laid_out_like(X, list(made.confidence.values()))
         self.n_clusters_ = round_.cluster_count(made.server)
-        self.n_features_in_ = round_.width
+        self.n_features_in_ = len(table.features) if table else round_.width
         self.uplink_bits_, self.downlink_bits_ = made.traffic.bits_up, made.traffic.bits_down
         self._states, self._replies, self._server = made.states, made.replies, made.server
         return self
@@ -71,10 +87,10 @@ class FederatedEstimator(MethodEstimator):
             )
         if unknown := [name for name in names if name not in self._states]:
             raise InputError(f"device {unknown[0]} was not in the round; use a name from fit")
-        method, settings, _ = self._start()
+        method, settings, _ = self._start(**self._settings_for(self._table))
         round_ = Round(method, settings, seed=0)  # labelling draws nothing
         devices = dict(zip(names, devices.values(), strict=True))
-        require_columns(devices, self._columns, "the fitted data", round_.notes)
+        devices = self._like_the_fitted(devices, round_.notes)
         states, replies = self._states, self._replies
         with use_threads(self._cores()):
             results = round_.on_each(
@@ -85,11 +101,30 @@ class FederatedEstimator(MethodEstimator):
         labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
         return (labels, confidence) if return_confidence else labels
 
+    def _like_the_fitted(self, devices: dict[str, Any], notes: Notes) -> dict[str, Any]:
+        others = {n: own for n, own in devices.items() if not (self._table and is_frame(own))}
+        require_columns(others, self._columns, "the fitted data", notes)
+        return table_matrices(devices, self._table, notes) if self._table else devices
+
+    def _settings_for(self, table: Columns | None) -> dict[str, Any]:
+        """`bounds` may be by name, or have a pair for each column, or for each number."""
+        if table is None:
+            return {}
+        bounds = getattr(self, "bounds", None)
+        if bounds is not None and not isinstance(bounds, Mapping):
+            lists = [own.name for own in table], [own.name for own in table if not own.levels]
+            names = next((own for own in lists if len(own) == len(bounds)), table.names)
+            if len(names) != len(bounds):
+                raise InputError(f"bounds has {len(bounds)} pairs for {len(lists[0])} columns")
+            bounds = dict(zip(names, bounds, strict=True))
+        is_needed = bounds is not None or getattr(self, "epsilon", None) is not None
+        return {"levels": table.levels, "bounds": table.bounds(bounds) if is_needed else None}
+
 
 def _note_too_few_points(devices: Iterable[Any], n_clusters: int, notes: Notes) -> None:
     """A server cannot always tell: random samples of the same few points all differ."""
     seen = set()
-    for points in map(as_points, devices):
+    for points in (as_points(own, gaps=True) for own in devices):
         for row in range(points.shape[0]):
             seen.add(dense(points[[row]]).astype(np.float64).tobytes())
             if len(seen) >= n_clusters:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fedsc.readers.labels_file import spreadsheet_safe, write_labels
     from fedsc.readers.site_naming import site_names
-    from fedsc.readers.table import Table, read_table
+    from fedsc.readers.table import Table, read_table, read_tables
 
-VERSION = 2  # raised whenever some file is read differently, so that sweeps read theirs again
+VERSION = 3  # raised whenever some file is read differently, so that sweeps read theirs again
 
-__all__ = ["Table", "read_table", "site_names", "spreadsheet_safe", "write_labels"]
+__all__ = ["Table", "read_table", "read_tables", "site_names", "spreadsheet_safe", "write_labels"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ import anndata
 
 from fedsc.errors import InputError
 from fedsc.readers.limits import check_size
-from fedsc.readers.source import Reading, Source, as_text
+from fedsc.readers.source import Frame, Reading, as_text, matrix_frame
 from fedsc.readers.tenx import cells_by_genes
 from fedsc.schema import suggest
 
@@ -17,14 +17,15 @@ def read_whole(path: Path) -> anndata.AnnData:
     return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
 
 
-def read_group(path: Path, file: Any, reading: Reading) -> Source:
+def read_group(path: Path, file: Any, reading: Reading) -> Frame:
     place = _place(file, reading)
     stored, is_raw = file[place], place.startswith("raw")
     if shape := getattr(stored, "shape", None):
         check_size(*shape)
-    else:
+    elif "data" in stored:
         records, width = stored.attrs.get("shape", stored.attrs.get("h5sparse_shape"))
         check_size(int(records), int(width), int(stored["data"].shape[0]))
+    is_embedding = place.startswith("obsm/")
     parts = place, "obs", "raw/var" if is_raw else "var"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about old layouts, and names that we check ourselves
@@ -33,10 +34,16 @@ def read_group(path: Path, file: Any, reading: Reading) -> Source:
         else:  # anndata knows the older layouts only as a whole
             reading.files.close()  # and opens the file with other locks
             whole = read_whole(path)
-            part, layer = whole.raw if is_raw else whole, place.partition("layers/")[2]
-            matrix, obs, var = whole.layers[layer] if layer else part.X, whole.obs, part.var
+            part, layer = whole.raw if is_raw else whole, place.partition("/")
+            matrix = getattr(whole, layer[0])[layer[2]] if layer[2] and not is_raw else part.X
+            obs, var = whole.obs, part.var
     # SeuratDisk leaves the names in a column `_index`.
     ids = "obs_names", as_text(obs.get("_index", obs.index))
+    if is_embedding:
+        axes = range(1, matrix.shape[1] + 1)
+        names = [f"{place.removeprefix('obsm/')}_{axis}" for axis in axes]
+        matrix = matrix.to_numpy() if hasattr(matrix, "columns") else matrix
+        return _annotated(matrix_frame(matrix, reading, names, ids), path, obs)
     choices = {"index": as_text(var.get("_index", var.index))} | {
         str(name): as_text(column)
         for name, column in var.items()
@@ -46,11 +53,15 @@ def read_group(path: Path, file: Any, reading: Reading) -> Source:
     reading.options = reading.options.model_copy(update={"features_in_rows": False})
     types = choices.get("feature_types") or choices.get("feature_type")
     types = types if "Gene Expression" in (types or ()) or reading.options.feature_type else None
-    source = cells_by_genes(matrix, choices, types, ids, reading, may_turn=True)
-    if not source.turned:
-        source.anndata_path = path.absolute()
-        source.annotations = {str(name): column for name, column in obs.items()}
-    return source
+    frame = cells_by_genes(matrix, choices, types, ids, reading, may_turn=True)
+    return _annotated(frame, path, obs)
+
+
+def _annotated(frame: Frame, path: Path, obs: Any) -> Frame:
+    if not frame.turned:
+        frame.anndata_path = path.absolute()
+        frame.annotations = {str(name): column for name, column in obs.items()}
+    return frame
 
 
 def _place(file: Any, reading: Reading) -> str:
@@ -59,6 +70,9 @@ def _place(file: Any, reading: Reading) -> str:
     places = {name: place for name, place in places.items() if place in file}
     for name in file.get("layers", ()):
         places[f"layers/{name}" if name in ("X", "raw", "raw.X") else name] = f"layers/{name}"
+    embeddings = file["obsm"] if hasattr(file.get("obsm"), "keys") else ()
+    for name in embeddings:
+        places[f"obsm/{name}" if name in places else name] = f"obsm/{name}"
     layer = reading.options.layer or "X"
     meant = [name for name in (layer, f"{layer}.X", f"layers/{layer}") if name in places]
     if layer == "raw" and len(meant) > 1:
@@ -67,6 +81,6 @@ def _place(file: Any, reading: Reading) -> str:
         )
     if not (meant := meant or [name for name in places if places[name] == layer]):
         raise InputError(f"has no layer {layer!r}; check --layer: {suggest(layer, places)}")
-    if len(places) > 1:
+    if len(places) > 1 + len(embeddings) or meant != ["X"]:
         reading.notes.append(f"layer {meant[0]!r} of {', '.join(places)}")
     return places[meant[0]]

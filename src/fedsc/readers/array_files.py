@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
-from fedsc.readers.arrays import npy_header
+from fedsc.readers.arrays import Stored, datasets, npz_arrays, open_hdf5, slices
 
 _CHUNK_BYTES = 2**25
 
@@ -33,7 +34,8 @@ class Records:
 
 def images_in_memory(images: Array, labels: Array) -> Records:
     codes = np.unique(labels, return_inverse=True)[1]
-    return Records(images.shape, images.dtype, True, lambda: _slices(images), codes)
+    chunks = partial(slices, images, _chunk_rows(images))
+    return Records(images.shape, images.dtype, True, chunks, codes)
 
 
 @contextmanager
@@ -42,15 +44,12 @@ def open_records(path: Path) -> Iterator[Records]:
         raise InputError(f"{path}: no such file; paths are relative to {Path.cwd()}")
     try:
         if h5py.is_hdf5(path):
-            with h5py.File(path, "r", locking=False) as file:
+            with open_hdf5(path) as file:
                 _require_self_contained(path, file)
-                found = {name: item for name, item in file.items() if hasattr(item, "shape")}
-                yield _records(path, found, _slices)
+                yield _records(path, datasets(file))
         else:
             with zipfile.ZipFile(path) as archive:
-                names = [name for name in archive.namelist() if name.endswith(".npy")]
-                found = {name.removesuffix(".npy"): _Member(archive, name) for name in names}
-                yield _records(path, found, _Member.chunks)
+                yield _records(path, npz_arrays(archive))
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
@@ -73,9 +72,7 @@ def _require_self_contained(path: Path, file: h5py.File) -> None:
             raise InputError(f"{path}: `{name}` links to other files; save it in this file itself")
 
 
-def _records(
-    path: Path, found: dict[str, Any], chunks: Callable[[Any], Iterator[Array]]
-) -> Records:
+def _records(path: Path, found: dict[str, Stored]) -> Records:
     keys = [key for key in ("images", "X") if key in found]
     if len(keys) != 1:
         raise InputError(
@@ -96,8 +93,9 @@ def _records(
         )
 
     def checked() -> Iterator[Array]:
+        assert data.chunks
         start = 0
-        for chunk in chunks(data):
+        for chunk in data.chunks(_chunk_rows(data)):
             finite = np.isfinite(chunk.reshape(len(chunk), -1)).all(axis=1)
             if not finite.all():
                 raise InputError(
@@ -111,16 +109,16 @@ def _records(
     return Records(data.shape, data.dtype, key == "images", checked, labels, sites)
 
 
-def _codes(path: Path, found: dict[str, Any], key: str, count: int) -> Array | None:
+def _codes(path: Path, found: dict[str, Stored], key: str, count: int) -> Array | None:
     if key not in found:
         return None
     if found[key].shape not in ((count,), (count, 1)):
         raise InputError(
             f"{path}: `{key}` has shape {found[key].shape}; give one for each of {count} records"
         )
-    if isinstance(found[key], _Member) and found[key].dtype.hasobject:
+    if found[key].dtype.hasobject and not found[key].dtype.metadata:  # h5py marks its text
         raise InputError(f"{path}: `{key}` holds Python objects; save it with .astype(str)")
-    values = found[key][()].ravel()
+    values = found[key].load().ravel()
     if values.dtype.kind == "f" and np.isnan(values).any():
         raise InputError(f"{path}: `{key}` holds NaN; give every record one, or leave `{key}` out")
     return np.unique(values, return_inverse=True)[1]
@@ -128,33 +126,3 @@ def _codes(path: Path, found: dict[str, Any], key: str, count: int) -> Array | N
 
 def _chunk_rows(array: Any) -> int:
     return max(1, _CHUNK_BYTES // (math.prod(array.shape[1:]) * array.dtype.itemsize))
-
-
-def _slices(array: Any) -> Iterator[Array]:
-    rows = _chunk_rows(array)
-    return (array[start : start + rows] for start in range(0, array.shape[0], rows))
-
-
-class _Member:
-    """An array in an .npz file. `np.load` could only read it whole."""
-
-    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
-        self.archive, self.name = archive, name
-        with archive.open(name) as file:
-            self.shape, self.by_column, self.dtype = npy_header(file)
-
-    def __getitem__(self, everything: tuple[()]) -> Array:
-        with self.archive.open(self.name) as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-
-    def chunks(self) -> Iterator[Array]:
-        if self.by_column:  # no row is contiguous
-            yield from _slices(self[()])
-            return
-        rows, row_bytes = _chunk_rows(self), math.prod(self.shape[1:]) * self.dtype.itemsize
-        with self.archive.open(self.name) as file:
-            npy_header(file)
-            for start in range(0, self.shape[0], rows):
-                count = min(rows, self.shape[0] - start)
-                chunk = np.frombuffer(file.read(count * row_bytes), self.dtype)
-                yield chunk.reshape(count, *self.shape[1:])

@@ -3,7 +3,7 @@
 import json
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from fedsc.numerics.points import Array
 from fedsc.readers import tenx
 from fedsc.readers.limits import check_size
 from fedsc.readers.names import pixel_names
-from fedsc.readers.source import Reading, Source, as_text, matrix_source
+from fedsc.readers.source import Frame, Reading, as_text, matrix_frame
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Stored:
     shape: tuple[int, ...]
     load: Callable[[], Any]
     entries: int | None = None  # if it is sparse
+    dtype: Any = None
+    chunks: Callable[[int], Iterator[Array]] | None = None  # of so many rows, however large it is
 
     def read(self) -> Any:
         check_size((self.shape or (1,))[0], math.prod(self.shape[1:]), self.entries)
@@ -38,13 +40,11 @@ class Stored:
         return np.asarray(self.read())
 
 
-def read(path: Path, reading: Reading) -> Source:
+def read(path: Path, reading: Reading) -> Frame:
     if path.suffix.lower() == ".npy":
         return named_arrays({"X": _npy("X", lambda: path.open("rb"))}, reading)
     if path.suffix.lower() == ".npz":
-        archive = reading.files.enter_context(zipfile.ZipFile(path))
-        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-        arrays = {name: _npy(name, partial(archive.open, f"{name}.npy")) for name in names}
+        arrays = npz_arrays(reading.files.enter_context(zipfile.ZipFile(path)))
         if {"format", "shape", "data"} <= arrays.keys():
             shape, entries = tuple(arrays["shape"].read().tolist()), math.prod(arrays["data"].shape)
             arrays = {"X": Stored(shape, partial(sparse.load_npz, path), entries)}
@@ -52,7 +52,9 @@ def read(path: Path, reading: Reading) -> Source:
 
     file = _zarr(path) if path.is_dir() else reading.files.enter_context(open_hdf5(path))
     if not hasattr(file, "keys"):
-        return named_arrays(_datasets({"X": file}), reading)
+        return named_arrays(datasets({"X": file}), reading)
+    if all(name in file for name in ("matrix", "row_attrs", "col_attrs")):
+        return _loom(datasets(file), reading)
     if "obs" in file and "var" in file:
         from fedsc.readers import anndata_files
 
@@ -66,7 +68,7 @@ def read(path: Path, reading: Reading) -> Source:
         raise InputError("is one of fedsc's own files; give the file with the records")
     if any("pandas_type" in getattr(file.get(name), "attrs", ()) for name in file):
         raise InputError("is a pandas store, which can hold pickles; save it with to_parquet")
-    return named_arrays(_datasets(file), reading)
+    return named_arrays(datasets(file), reading)
 
 
 def open_hdf5(path: Path) -> h5py.File:
@@ -82,17 +84,43 @@ def _zarr(path: Path) -> Any:
     return zarr.open(path, mode="r")
 
 
-def _datasets(group: Any, prefix: str = "") -> dict[str, Stored]:
+def datasets(group: Any, prefix: str = "") -> dict[str, Stored]:
     found: dict[str, Stored] = {}
     for name in group:
         if hasattr(item := group.get(name), "keys"):
-            found |= _datasets(item, f"{prefix}{name}/")
+            found |= datasets(item, f"{prefix}{name}/")
         elif hasattr(item, "shape"):
-            found[prefix + name] = Stored(item.shape or (), partial(item.__getitem__, ...))
+            load, chunks = partial(item.__getitem__, ...), partial(slices, item)
+            found[prefix + name] = Stored(item.shape or (), load, None, item.dtype, chunks)
     return found
 
 
-def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def slices(array: Any, rows: int) -> Iterator[Array]:
+    return (array[start : start + rows] for start in range(0, array.shape[0], rows))
+
+
+def _loom(arrays: Mapping[str, Stored], reading: Reading) -> Frame:
+    """Loom has a row for each gene, and a column for each cell."""
+    layers, genes, cells = (
+        {name.removeprefix(start): own for name, own in arrays.items() if name.startswith(start)}
+        for start in ("layers/", "row_attrs/", "col_attrs/")
+    )
+    layers = {"matrix": arrays["matrix"], **layers}
+    matrix = layers[reading.choose("layer", layers, ["matrix"])].read().T
+    usual = (reading.options.feature_column, "Gene", "var_names", "gene_name", "Accession")
+    names = next((as_text(genes[name]) for name in usual if name in genes), None)
+    ids = next(((n, as_text(cells[n])) for n in ("CellID", "obs_names") if n in cells), None)
+    frame = matrix_frame(matrix, reading, names, ids)
+    frame.annotations = {n: own for n, own in cells.items() if own.shape == (frame.records,)}
+    return frame
+
+
+def npz_arrays(archive: zipfile.ZipFile) -> dict[str, Stored]:
+    names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+    return {name: _npy(name, partial(archive.open, f"{name}.npy")) for name in names}
+
+
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     if np.lib.format.read_magic(file) == (1, 0):
         return np.lib.format.read_array_header_1_0(file)
     return np.lib.format.read_array_header_2_0(file)
@@ -100,7 +128,7 @@ def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 def _npy(name: str, opened: Callable[[], IO[bytes]]) -> Stored:
     with opened() as file:
-        shape, _, dtype = npy_header(file)
+        shape, by_column, dtype = _npy_header(file)
 
     def load() -> Array:
         if dtype.hasobject:
@@ -111,10 +139,22 @@ def _npy(name: str, opened: Callable[[], IO[bytes]]) -> Stored:
         with opened() as file:
             return np.lib.format.read_array(file, allow_pickle=False)
 
-    return Stored(shape, load)
+    def chunks(rows: int) -> Iterator[Array]:
+        if by_column:  # no row is contiguous
+            yield from slices(load(), rows)
+            return
+        with opened() as file:
+            _npy_header(file)
+            for start in range(0, shape[0], rows):
+                part = min(rows, shape[0] - start), *shape[1:]
+                yield np.frombuffer(file.read(math.prod(part) * dtype.itemsize), dtype).reshape(
+                    part
+                )
+
+    return Stored(shape, load, None, dtype, chunks)
 
 
-def named_arrays(arrays: Mapping[str, Stored], reading: Reading, name: str | None = None) -> Source:
+def named_arrays(arrays: Mapping[str, Stored], reading: Reading, name: str | None = None) -> Frame:
     """One matrix or stack of images; each array with a value for every record is a column."""
 
     def vector(*names: str) -> tuple[str, list[str]] | None:
@@ -125,12 +165,12 @@ def named_arrays(arrays: Mapping[str, Stored], reading: Reading, name: str | Non
     columns, ids = vector("feature_names", "features", "genes", "columns"), vector("ids", "id")
     if matrix.ndim > 2 and matrix.dtype.kind in "biuf":
         pixels = pixel_names(matrix.shape[1:])
-        source = matrix_source(as_pixels(matrix).reshape(len(matrix), -1), reading, pixels, ids)
-        source.named = False
+        frame = matrix_frame(as_pixels(matrix).reshape(len(matrix), -1), reading, pixels, ids)
+        frame.named = False
     else:
-        source = matrix_source(matrix, reading, columns[1] if columns else None, ids, may_turn=True)
-    source.annotations = {n: own for n, own in arrays.items() if own.shape == (source.records,)}
-    return source
+        frame = matrix_frame(matrix, reading, columns[1] if columns else None, ids, may_turn=True)
+    frame.annotations = {n: own for n, own in arrays.items() if own.shape == (frame.records,)}
+    return frame
 
 
 def main_array(arrays: Mapping[str, Stored], reading: Reading) -> str:

@@ -8,13 +8,13 @@ from PIL import Image, ImageOps
 from fedsc.errors import InputError
 from fedsc.numerics.images import as_pixels
 from fedsc.numerics.points import Array
+from fedsc.readers.formats import IMAGES
 from fedsc.readers.limits import check_size
 from fedsc.readers.names import counted, files_in, pixel_names
-from fedsc.readers.source import Reading, Source, matrix_source
-from fedsc.readers.table import IMAGES
+from fedsc.readers.source import Frame, Reading, matrix_frame
 
 
-def read(folder: Path, reading: Reading) -> Source:
+def read(folder: Path, reading: Reading) -> Frame:
     files, size = files_in(folder), reading.options.image_size
     images = [path for path in files if path.suffix.lower() in IMAGES]
     if not images:
@@ -31,13 +31,13 @@ def read(folder: Path, reading: Reading) -> Source:
             )
         matrix[row] = pixels.ravel()
     ids = "the file names", [path.as_posix() for path in images]
-    source = matrix_source(matrix, reading, pixel_names(shape), ids)
-    source.named = False
-    source.annotations["folder"] = [path.parent.as_posix() for path in images]
+    frame = matrix_frame(matrix, reading, pixel_names(shape), ids)
+    frame.named = False
+    frame.annotations["folder"] = [path.parent.as_posix() for path in images]
     reading.notes.append(f"grey images of {shape[1]} × {shape[0]}")
     if len(files) > len(images):
         reading.notes.append(f"skipped {counted(len(files) - len(images), 'other file')}")
-    return source
+    return frame
 
 
 def _pixels(folder: Path, path: Path, size: int | None) -> Array:

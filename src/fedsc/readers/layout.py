@@ -1,196 +1,163 @@
-"""Finding the table among the cells of a text file or a sheet: its header and its body."""
+"""Finding the table in a text file or a sheet: its header, and the rows that are records."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
-from fedsc.readers.cells import BLANK, DECORATED, TEXT, Cells
-from fedsc.readers.direction import table_source
-from fedsc.readers.names import counted, loose, named_like_heading, named_like_total, unmarked
-from fedsc.readers.source import Reading, Source
+from fedsc.readers.cells import ANSWERS, is_gap, number, plain_numbers
+from fedsc.readers.names import counted, loose, named_like_id, unmarked
+from fedsc.readers.source import Frame, Reading
+from fedsc.readers.tabular import table_frame
 
-_MARKED_ID = re.compile(r"[#!][^#\s]")  # no comment, if the table's last rows start so too
-
-
-def find_table(cells: Cells, reading: Reading) -> Source:
-    kinds = cells.kinds
-    if kinds.max(initial=BLANK) < DECORATED:
-        return _names_only(cells, reading)
-    filled = np.flatnonzero(kinds.any(axis=1))
-    starts = cells.column(np.argmax(kinds.any(axis=0)), filled)
-    if starts[0] in ("#1.2", "#1.3"):
-        return _gct(cells, filled, reading)
-    rows = _without_footnotes(cells, filled)
-    header, body = _header_and_body(cells, rows, starts[: len(rows)], reading)
-    if not len(body):
-        raise InputError("has no records below its header; check the file, or --header")
-    titles = np.count_nonzero(rows < (body[0] if header is None else header))
-    comments = len(rows) - titles - len(body) - (header is not None)
-    body = _without_totals(cells, body, reading)
-    skipped = {
-        "title row": titles,
-        "comment": comments,
-        "closing row": len(filled) - titles - comments - len(body) - (header is not None),
-        "blank row": filled[-1] + 1 - len(filled),
-    }
-    reading.notes += [f"skipped {counted(int(n), what)}" for what, n in skipped.items() if n]
-    _refuse_ragged_rows(cells, body)
-    names = None if header is None else _names(cells, header, body, reading)
-    return table_source(cells, body, names, reading)
+HEAD = 200  # rows in which the header is looked for
+_PROBED = 300  # columns that are looked at
+_HEADINGS = ("gene", "genes", "geneid", "feature", "probe", "protein", "symbol", "id ref")
+_TOTAL = re.compile(r"(grand |sub ?)?(total[a-z]*|sum|summe|gesamt|all|mean|average|avg)\b.*")
 
 
-def _names_only(cells: Cells, reading: Reading) -> Source:
-    """A header alone, or one name on each line: no records, but enough to define a study."""
-    rows, columns = (np.flatnonzero(cells.kinds.any(axis=axis)) for axis in (1, 0))
-    if 1 not in (len(rows), len(columns)):
-        raise InputError(
-            "holds no table of numbers; check that it is the right file, or give --delimiter"
-        )
-    names = cells.column(columns[0], rows) if len(rows) > 1 else cells.row(rows[0])
-    names = list(filter(None, [unmarked(names[0]), *names[1:]]))
-    empty, numeric = np.empty((0, len(names))), np.ones(len(names), bool)
-    return Source(0, names, lambda _: empty, lambda _: [], lambda *_: "", numeric=numeric)
+@dataclass
+class Grid:
+    head: list[list[str]]  # the first rows
+    # From a row on, in so many columns: all rows as text, and how many cells each has.
+    body: Callable[[int, int], tuple[pa.Table, Array]]
+    delimiter: str = ""  # none in a sheet
 
 
-def _gct(cells: Cells, rows: Array, reading: Reading) -> Source:
-    """The second row counts features and records, then the columns and rows that describe them."""
-    features, _, columns, remarks = [*map(int, filter(None, cells.row(rows[1]))), 1, 0][:4]
-    reading.options = reading.options.model_copy(update={"features_in_rows": True})
-    body = rows[3 + remarks :]
-    if len(body) != features:
-        reading.warnings.append(f"it has {len(body):,} of the {features:,} rows that it announces")
-    _refuse_ragged_rows(cells, body)
-    return table_source(cells, body, cells.row(rows[2]), reading, 1 + columns, rows[3:][:remarks])
+def is_marked(start: str) -> bool:
+    """Whether a row starts as tools start their own lines."""
+    return start.startswith(("#", "!")) and not start.startswith("#N/A")
 
 
-def _without_footnotes(cells: Cells, rows: Array) -> Array:
-    """Below the last numbers, a remark is set off by a blank row or `#`; a record is not."""
-    end = np.flatnonzero(cells.kinds.max(axis=1)[rows] >= DECORATED)[-1] + 1
-    for position, row in enumerate(rows[end:], end):
-        first, *others = filter(None, cells.row(row))
-        if first.startswith("#") or (not others and " " in first and row > rows[position - 1] + 1):
-            return rows[:position]
-    return rows
+def text_table(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
+    columns = ([row[c] if c < len(row) else "" for row in rows] for c in range(width))
+    return pa.table({str(c): pa.array(cells, pa.string()) for c, cells in enumerate(columns)})
 
 
-def _without_totals(cells: Cells, rows: Array, reading: Reading) -> Array:
-    """Without last rows that are named like totals, and hold the others' sums or means."""
-
-    def is_total(row: int, above: Array) -> bool:
-        columns = np.flatnonzero(cells.kinds[row] > DECORATED)
-        values = cells.numbers(np.append(above, row), columns, [f"{c + 1}" for c in columns])
-        values, total = values[:-1], values[-1]
-        # Each value may have been rounded as much as the total was.
-        digits = next((d for d in range(7) if np.array_equal(total.round(d), total)), 7)
-        error = 0.501 * 10.0**-digits + 1e-5 * np.nansum(abs(values), axis=0) / len(values)
-        rounded = np.where((values % 1 > 0).any(axis=0), len(values) + 1, 1)
-        sums, counts = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0).clip(1)
-        is_sum = abs(total - sums) <= error * rounded + 1e-5 * abs(sums)
-        return bool((is_sum | (abs(total - sums / counts) <= error * rounded.clip(1, 2))).all())
-
-    names: list[str] = []
-    for row in rows[:0:-1]:
-        name = next(filter(None, cells.row(row)))
-        if not named_like_total(name) or reading.matches([name]):
-            break
-        names.insert(0, name)
-    for end, name in enumerate(names, len(rows) - len(names)):
-        if all(is_total(row, rows[:end]) for row in rows[end:]):
-            return rows[:end]
-        reading.notes.append(f"kept the row {name!r}, which is not the total of those above")
-    return rows
-
-
-def _header_and_body(
-    cells: Cells, rows: Array, starts: list[str], reading: Reading
-) -> tuple[int | None, Array]:
-    """`starts` has the first cell of each row. Comments are left out of the body."""
-    kinds, asked = cells.kinds[rows], reading.options.header
-    is_number, is_text = kinds >= DECORATED, kinds == TEXT
-    marked = np.isin(np.array(starts, "U1"), ("#", "!"))
-    marked[marked] = [starts[row] != "#N/A" for row in np.flatnonzero(marked)]
-    last = [starts[row] for row in np.flatnonzero(is_number.any(axis=1))[-5:]]
-    if 2 * sum(bool(_MARKED_ID.match(start)) for start in last) > len(last):
-        marked &= [not _MARKED_ID.match(start) for start in starts]
-    plain = np.flatnonzero(~marked if is_number[~marked].any() else rows >= 0)
-    measured = is_number[plain].sum(axis=0) >= is_text[plain[len(plain) // 2 :]].sum(axis=0).clip(1)
-    numbers, texts, used = (
-        np.count_nonzero(cell & measured, axis=1) for cell in (is_number, is_text, kinds > BLANK)
+def find_table(grid: Grid, reading: Reading) -> Frame:
+    head = grid.head
+    filled = [row for row, cells in enumerate(head) if any(cells)]
+    if not filled:
+        raise InputError("is empty; check that it is the right file")
+    if head[filled[0]][0] in ("#1.2", "#1.3"):
+        return _gct(grid, filled, reading)
+    if max(map(len, head)) == 1 and not reading.known and not any(number("".join(r)) for r in head):
+        lines = pc.utf8_trim_whitespace(grid.body(0, 1)[0][0]).to_pylist()
+        alone = list(filter(None, lines))  # a name on each line is enough to define a study
+        return table_frame(text_table([], len(alone)), alone, np.arange(0), reading)
+    header, start = _header(head, filled, reading)
+    below = [head[row] for row in filled if row >= start]
+    below = [row for row in below if not is_marked(row[0])] or below
+    width = Counter(map(len, below)).most_common(1)[0][0] if below else 0
+    names = None if header is None else _names(head[header], below, width, grid, reading)
+    width = max(width, len(names or ()))
+    while names and start < len(head) and _is_units_row(names, head[start:], reading):
+        reading.notes.append(f"skipped row {start + 1}, which has words above the numbers")
+        start += 1
+    if titles := sum(row < (start if header is None else header) for row in filled):
+        reading.notes.append(f"skipped {counted(titles, 'title row')}")
+    table, rows = _records(grid, start, width, reading)
+    return table_frame(
+        table, names and [*names, *[""] * width][:width], rows, reading, grid.delimiter
     )
-    wide = 2 * used > measured.sum()
-    # A marked row of numbers is a record with an odd id, unless it is above the header.
-    top = int(np.argmax(wide & ~marked))
-    comment = marked & ~(wide & ((numbers > texts) | (texts == 0)))
-    for row in range(top):
-        comment[row] |= marked[row] and (texts[top] > numbers[top] or starts[row][0] == "!")
+
+
+def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple[int | None, int]:
+    """The header's row, if there is one, and the row from which records follow."""
+    asked, sizes = reading.options.header, {row: sum(map(bool, head[row])) for row in filled}
     if isinstance(asked, int):
-        if asked - 1 not in rows:
+        if asked - 1 not in filled:
             raise InputError(f"row {asked} is blank or beyond the end; check --header")
-        return asked - 1, rows[(rows >= asked) & ~comment]
-
-    first_values = int(np.argmax(wide & (numbers >= texts) & ~comment))
-    headers = [row for row in range(first_values) if wide[row] and not comment[row]]
-    most = kinds[~comment].any(axis=0).sum() + 1
-    hashed = [
-        row
-        for row in range(first_values)
-        if comment[row] and wide[row] and starts[row][0] == "#" and (kinds[row] > 0).sum() <= most
-    ]
-    if asked == "auto" and (choices := headers + hashed[::-1]):
-        matches = [reading.matches(cells.row(rows[row])) for row in choices]
-        if len(headers) > 1 and not max(matches):
+        return asked - 1, asked
+    if asked == "auto" and reading.known:
+        matches = {row: reading.matches(head[row]) for row in filled}
+        row = max(matches, key=matches.__getitem__)
+        if 2 * matches[row] > min(len(reading.expected), max(sizes.values())):
+            return row, row + 1
+    plain = [row for row in filled if not is_marked(head[row][0])] or filled
+    usual = np.percentile([sizes[row] for row in plain], 90, method="higher")
+    first, *others = [row for row in plain if 2 * sizes[row] > usual]
+    if asked == "none":
+        return None, first
+    # Under privacy, the first row is judged alone.
+    below = [] if reading.private else [head[row] for row in others]
+    if _is_header(head[first], below, first):
+        if not below or not _has_words_for_numbers(below[0], _numeric(below[1:], len(below[0]))):
+            return first, first + 1
+        # Groups above the names, or units below them, have blanks or repeats.
+        upper, lower = (len(set(filter(None, head[row]))) for row in (first, others[0]))
+        if upper == lower:
             raise InputError(
-                f"rows {rows[headers[0]] + 1} and {rows[headers[-1]] + 1} could both be the "
-                "header; give the right one with --header ROW"
+                f"rows {first + 1} and {others[0] + 1} could both be the header; give the right "
+                "one with --header ROW"
             )
-        header = rows[choices[int(np.argmax(matches))]]
-        return header, rows[(rows > header) & ~comment]
-    values = rows[first_values:][~comment[first_values:]]
-    if asked == "auto" and len(values) and _numbers_are_names(cells, values, measured, reading):
-        return values[0], values[1:]
-    return None, rows[~comment & np.logical_or.accumulate((wide | (numbers > 0)) & ~comment)]
+        return (first, first + 1) if upper > lower else (others[0], others[0] + 1)
+    for row in reversed(filled[: filled.index(first)]):  # a header may itself start with #
+        is_wide = head[row][0].startswith("#") and abs(sizes[row] - len(head[first])) <= 1
+        if is_wide and not any(map(number, head[row][:_PROBED])):
+            return row, row + 1
+    return None, first
 
 
-def _numbers_are_names(cells: Cells, rows: Array, measured: Array, reading: Reading) -> bool:
-    """Whether a first row of numbers is a header, such as pandas' 0, 1, 2… or wavelengths."""
-    options, first = reading.options, cells.row(rows[0])
-    used = np.flatnonzero(cells.kinds[rows[:100]].any(axis=0))
-    values = cells.values[rows[0], measured]
-    values = values[np.isfinite(values)]
-    given = [options.id_column, options.donor_column, options.label_column, *options.ignore_columns]
-    if (
-        named_like_heading(first[used[0]])
-        or {loose(name) for name in given if name and not name.isdigit()} & set(map(loose, first))
-        or (reading.known and reading.matches(first) == len(reading.known))
-        or (len(values) > 2 and values[0] in (0, 1) and (np.diff(values) == 1).all())
-    ):
+def _numeric(rows: list[list[str]], width: int) -> list[int]:
+    """The columns in which most cells are numbers."""
+    votes: Counter[int] = Counter()
+    for row in rows[:30]:
+        for column, cell in enumerate(row[: min(width, _PROBED)]):
+            votes[column] += 0 if is_gap(cell) else 1 if number(cell) else -1
+    return sorted(+votes)
+
+
+def _has_words_for_numbers(row: list[str], numeric: list[int]) -> bool:
+    cells = [row[column] for column in numeric if column < len(row)]
+    words = [cell for cell in cells if not is_gap(cell) and cell.casefold() not in ANSWERS]
+    return bool(words) and not any(map(number, cells))
+
+
+def _is_header(row: list[str], below: list[list[str]], place: int) -> bool:
+    """A record must never be taken for the header: its values would go into the study file."""
+    numeric = _numeric(below, len(row)) if below else list(range(1, min(len(row), _PROBED)))
+    words = [c for c in numeric if not is_gap(row[c]) and not number(row[c])]
+    values = [own.readings.get(".", np.nan) for own in map(number, row[:_PROBED]) if own]
+    # Joined files repeat their header, but only a record has single cells that recur.
+    others = (other for other in below if other != row)
+    recurs = any(a == b != "" for other in others for a, b in zip(row, other, strict=False))
+    if not values and (len(words) > 1 or not recurs) and (words or not numeric):
         return True
-    below = cells.values[rows[1:100]][:, measured]
-    in_order = len(values) > 5 and abs(np.sign(np.diff(values)).sum()) == len(values) - 1
-    stands_out = in_order and not (np.diff(below) * (values[1] - values[0]) > 0).all(axis=1).any()
-    if not first[used[0]] and (stands_out or not measured[used[0]]):
+    # Numbers can be names too: pandas' 0, 1, 2…, years or wavelengths.
+    steps = np.diff(values)
+    in_order = len(steps) > 4 and ((steps > 0).all() or (steps < 0).all())
+    is_counting = len(steps) > 1 and values[0] in (0, 1) and (steps == 1).all()
+    is_heading = not re.search(r"\d", row[0]) and (
+        named_like_id(row[0]) or loose(row[0]) in _HEADINGS
+    )
+    if is_counting or is_heading or (in_order and not row[0]):
         return True
-    if stands_out or not first[used[0]] or (cells.kinds[rows[0], measured] == TEXT).any():
-        raise InputError(
-            f"row {rows[0] + 1} could be the columns' names or a record; give --header "
-            f"{rows[0] + 1} or --header none"
-        )
-    return False
+    if values and row[0] and not words and not in_order:
+        return False
+    raise InputError(
+        f"row {place + 1} could be the columns' names or a record; give --header {place + 1} or "
+        "--header none"
+    )
 
 
-def _names(cells: Cells, header: int, body: Array, reading: Reading) -> list[str]:
+def _names(
+    names: list[str], below: list[list[str]], width: int, grid: Grid, reading: Reading
+) -> list[str]:
     """The header's cells, each above its own column."""
-    names, length = cells.row(header), cells.lengths[header]
-    usual, longest = np.median(cells.lengths[body]), cells.lengths[body].max()
-    if names[0] == "#" and cells.delimiter.isspace() and any(names[longest:]):
-        return [*names[1:], ""]
+    if names[0] == "#" and grid.delimiter.isspace() and len(names) > width:
+        return names[1:]
     if sum(name.startswith("#") for name in names) == 1:
-        names[0] = unmarked(names[0])
-    if usual == length + 1 and cells.kinds[body, length].any():  # R leaves out the ids' name
-        return ["", *names[:-1]]
-    if any(names[longest:]):
+        names = [unmarked(names[0]), *names[1:]]
+    if width == len(names) + 1 and any(row[-1] for row in below if len(row) == width):
+        return ["", *names]  # R leaves out the ids' name
+    if below and any(names[max(map(len, below)) :]):
         reading.warnings.append(
             "the header has more names than any row has cells; if a name contains the delimiter, "
             "put quotes around it, or the names after it belong to the wrong columns"
@@ -198,17 +165,100 @@ def _names(cells: Cells, header: int, body: Array, reading: Reading) -> list[str
     return names
 
 
-def _refuse_ragged_rows(cells: Cells, body: Array) -> None:
-    """A cell too many or too few shifts the rest into the wrong columns."""
-    lengths = cells.lengths[body]
-    usual = int(np.bincount(lengths).argmax())
-    # Rows may end early where the last columns are optional.
-    needed = np.flatnonzero(cells.kinds[body[lengths == usual]].all(axis=0)).max(initial=-1) + 1
-    widest = max(usual, cells.lengths[: body[0]].max(initial=0))
-    ragged = body[(lengths < needed) | cells.kinds[body, widest:].any(axis=1)]
-    if len(ragged):
-        raise InputError(
-            f"row {ragged[0] + 1} has {counted(int(cells.lengths[ragged[0]]), 'cell')}, but most "
-            f"have {usual:,}; complete or remove it, and put quotes around cells that contain the "
-            "delimiter"
-        )
+def _is_units_row(names: list[str], rows: list[list[str]], reading: Reading) -> bool:
+    numeric = _numeric(rows[1:], len(names))
+    if reading.private:
+        numbers = {loose(column.name) for column in reading.expected if not column.levels}
+        numeric = [column for column, name in enumerate(names) if loose(name) in numbers]
+    row = rows[0]
+    is_record = len(row) > 1 and re.search(r"\d", row[0]) and 0 not in numeric  # it has an id
+    return not is_record and not is_marked("".join(row)) and _has_words_for_numbers(row, numeric)
+
+
+def _records(grid: Grid, start: int, width: int, reading: Reading) -> tuple[pa.Table, Array]:
+    """Without blank rows, comments, footnotes and totals. Also, each record's row in the file."""
+    table, lengths = grid.body(start, width)
+    side = min(next(c for c, cell in enumerate(row) if cell) for row in grid.head if any(row))
+    starts = pc.utf8_trim_whitespace(table[min(side, width - 1)])
+    lone = np.arange(len(table))  # the rows with nothing after their first cell
+    for column in table.columns[:side:-1] if width > side + 1 else [starts]:
+        if len(lone):
+            lone = lone[_fit(column if len(lone) == len(table) else column.take(lone), r"^\s*$")]
+    alone = np.isin(np.arange(len(table)), lone)
+    blank = alone & _fit(starts, "^$")
+    comment = _fit(starts, "^[#!]") & (alone | (lengths < width) | _fit(starts, "^(##|# )"))
+    rows = np.flatnonzero(~blank & ~comment)
+    end = len(rows)
+    while end and alone[rows[end - 1]] and not re.fullmatch(r"\S*\d", str(starts[rows[end - 1]])):
+        end -= 1
+    end = _before_totals(table, rows[:end], starts, start, reading)
+    skipped = {"comment": comment.sum(), "closing row": len(rows) - end}
+    skipped["blank row"] = blank[: rows[-1] if len(rows) else 0].sum()
+    reading.notes += [f"skipped {counted(int(n), what)}" for what, n in skipped.items() if n]
+    rows = rows[:end]
+    table = table[:end] if not end or rows[-1] == end - 1 else table.take(rows)
+    _refuse_short_rows(table, lengths[rows], start + rows)
+    return table, start + rows
+
+
+def _fit(cells: pa.ChunkedArray, pattern: str) -> Array:
+    return pc.match_substring_regex(cells, pattern).to_numpy()
+
+
+def _before_totals(
+    table: pa.Table, rows: Array, starts: pa.ChunkedArray, above: int, reading: Reading
+) -> int:
+    """Where the last rows begin that are named like totals, and hold the others' sums or means."""
+    first = len(rows)
+    while first > 1 and _TOTAL.fullmatch(loose(name := str(starts[rows[first - 1]]))):
+        if reading.matches([name]):
+            break
+        first -= 1
+    if first == len(rows):
+        return first
+    cells = [column.take(rows).combine_chunks() for column in table.columns[:_PROBED]]
+    values = np.array([np.fmax(*(plain_numbers(own, mark) for mark in ".,")) for own in cells]).T
+    for end in range(first, len(rows)):
+        if all(_is_total(total, values[:end]) for total in values[end:]):
+            if reading.private:
+                raise InputError(f"row {above + rows[end] + 1} holds totals; remove it")
+            return end
+        reading.notes.append(f"kept the row '{starts[rows[end]]}', which is no total of the others")
+    return len(rows)
+
+
+def _is_total(total: Array, values: Array) -> bool:
+    total, values = total[np.isfinite(total)], values[:, np.isfinite(total)]
+    # Each value may have been rounded as much as the total was.
+    digits = next((d for d in range(7) if np.array_equal(total.round(d), total)), 7)
+    error = 0.501 * 10.0**-digits + 1e-5 * np.nansum(abs(values), axis=0) / len(values)
+    rounded = np.where((values % 1 > 0).any(axis=0), len(values) + 1, 1)
+    sums, counts = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0).clip(1)
+    is_sum = abs(total - sums) <= error * rounded + 1e-5 * abs(sums)
+    return bool((is_sum | (abs(total - sums / counts) <= error * rounded.clip(1, 2))).all())
+
+
+def _refuse_short_rows(table: pa.Table, lengths: Array, rows: Array) -> None:
+    """A cell too few shifts the rest. Rows may end early only where the columns are often blank."""
+    for column in range(lengths.min(initial=table.num_columns), table.num_columns):
+        reached = lengths > column
+        cells = table[column].filter(reached)
+        is_needed = reached.mean() > 0.9 or _fit(cells, r"^\s*[-+.]?\d").any()
+        if is_needed and _fit(cells, r"\S").all():
+            raise InputError(
+                f"row {rows[~reached][0] + 1} has {counted(lengths[~reached][0], 'cell')}, but the "
+                f"table has {table.num_columns:,}; complete or remove it"
+            )
+
+
+def _gct(grid: Grid, filled: list[int], reading: Reading) -> Frame:
+    """The second row counts features and records, then the columns and rows that describe them."""
+    counts, names = grid.head[filled[1]], grid.head[filled[2]]
+    features, _, columns, remarks = [*map(int, filter(None, counts)), 1, 0][:4]
+    reading.options = reading.options.model_copy(update={"features_in_rows": True})
+    table, rows = _records(grid, filled[2 + remarks] + 1, len(names), reading)
+    if len(rows) != features:
+        reading.warnings.append(f"it has {len(rows):,} of the {features:,} rows that it announces")
+    frame = table_frame(table, names, rows, reading, grid.delimiter, described=1 + columns)
+    frame.annotations = {grid.head[r][0]: grid.head[r][1 + columns :] for r in filled[3:][:remarks]}
+    return frame

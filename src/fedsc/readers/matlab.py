@@ -10,12 +10,12 @@ from scipy import io, sparse
 
 from fedsc.errors import InputError
 from fedsc.readers.arrays import Stored, main_array, named_arrays, open_hdf5
-from fedsc.readers.source import Reading, Source
+from fedsc.readers.source import Frame, Reading
 
 _LABELS = ("gnd", "labels", "label", "Label", "y", "Y", "s", "gt", "truth")
 
 
-def read(path: Path, reading: Reading) -> Source:
+def read(path: Path, reading: Reading) -> Frame:
     if h5py.is_hdf5(path):
         file = reading.files.enter_context(open_hdf5(path))
         found = {name: _stored(item) for name, item in file.items() if not name.startswith("#")}

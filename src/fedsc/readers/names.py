@@ -1,42 +1,32 @@
-"""Matching the names of columns, however they were typed."""
+"""Matching the names of columns and levels, however they were typed."""
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import SupportsInt
 
-_WHO = (
-    "sample|subject|patient|participant|record|case|cell|row|specimen|donor|person|individual|"
-    "obs|observation|image|study"
-)
+_WHO = "donor|patient|subject|participant|individual|person"
+_DONOR = re.compile(rf"({_WHO}) ?(id|no|nr|number)? ?")
 _ID = re.compile(
-    rf"(.* )?id|id .*|({_WHO}) ?(id|no|nr|num|number|name|code|#)? ?|ids|identifier|index|idx|"
-    r"barcodes?|name|mrn|no ?|nr ?|#|unnamed: 0| index level 0 "
+    rf"(.* )?id|({_WHO}|sample|record|case|cell|specimen) ?(id|no|nr|number|name|code)? ?|"
+    r"identifier|index|barcodes?|name|mrn|#|unnamed: 0"
 )
-_LABEL = re.compile(
-    r"(.* )?(labels?|class|cluster|target|type|category|group|batch|site)|celltype|y|digit|"
-    r"diagnosis|outcome|condition|cohort|subtype|truth|ground truth|leiden|louvain|species"
-)
-_DONOR = re.compile(r"(donor|patient|subject|participant|individual|person) ?(id|no|nr|number)? ?")
-_FEATURE = re.compile(r"(genes?|features?|probe|protein|symbol|variable) ?(id|name|symbol)?s?")
-_TOTAL = re.compile(r"(grand |sub ?)?(total[a-z]*|sum|summe|gesamt|all|mean|average|avg)\b.*")
-_SUMMARY = re.compile(  # of HTSeq, with or without its underscores, and of STAR
-    r"x? ?(no feature|ambiguous|too low aqual|not aligned|alignment not unique)|"
-    r"n (unmapped|multimapping|nofeature|ambiguous)"
-)
-_ABOUT_FEATURES = re.compile(
-    r"((gene|transcript|effective|eff|exon) ?)?(length|width|description|(bio)?type)|chr|chrom|"
-    r"chromosome( name)?|seqnames?|strand|entrez ?(gene)? ?(id)?|(gene|transcript|probe) ?ids?|"
-    r"taxonomy|(consensus ?)?lineage|(ncbi )?tax(on|onomy)? ?id"
-)
-_POSITION = re.compile(r"(chrom ?|gene )?(start|end|stop)( position)?")
 
 
+@lru_cache(2**17)
 def loose(name: str) -> str:
-    """Without case, and with the separators that R and people swap for each other made alike."""
+    """Without case, and with the separators that people swap for each other made alike."""
     name = unmarked(unicodedata.normalize("NFKC", name).strip())
     return re.sub(r"[\s._-]+", " ", name.casefold())
+
+
+@lru_cache(2**17)
+def through_r(name: str) -> str:
+    """What R's `make.names` leaves of a name, loosely."""
+    return loose(re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.", name) else f"X{name}"))
 
 
 def unmarked(name: str) -> str:
@@ -44,48 +34,55 @@ def unmarked(name: str) -> str:
     return re.sub(r"^#+\s*+(?!of |\d|$)", "", name) if name.startswith("#") else name
 
 
+def level_key(word: str) -> str:
+    """A declaration puts `|` between levels, so within one it counts as `/`."""
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().replace("|", "/").split())
+
+
 def named_like_id(name: str) -> bool:
     return bool(_ID.fullmatch(loose(name)) or re.search(r"[a-z]I[dD]$", name))
-
-
-def named_like_label(name: str) -> bool:
-    return bool(_LABEL.fullmatch(loose(name)))
 
 
 def named_like_donor(name: str) -> bool:
     return bool(_DONOR.fullmatch(loose(name)))
 
 
-def named_like_heading(name: str) -> bool:
-    """Whether this stands above a column of ids or features' names, rather than in it."""
-    return loose(name) == "id" or bool(_FEATURE.fullmatch(loose(name))) or named_like_id(name)
+def find_all(names: Sequence[str], wanted: Sequence[str]) -> list[list[int]]:
+    """For each wanted name, the columns that could be it.
+
+    A column that is exactly another wanted name does not count: `Dl` and `dl` are two genes.
+    """
+    exact, alike, mangled = set(wanted), defaultdict(list), defaultdict(list)
+    for column, name in enumerate(names):
+        alike[loose(name)].append(column)
+        if name and name not in exact:
+            mangled[through_r(name)].append(column)
+    return [
+        [c for c in alike.get(loose(name), ()) if names[c] == name or names[c] not in exact]
+        or [c for c in mangled.get(through_r(name), ()) if _left_by_r(name, names[c])]
+        for name in wanted
+    ]
 
 
-def named_like_total(name: str) -> bool:
-    return bool(_TOTAL.fullmatch(loose(name)))
+def _left_by_r(*names: str) -> bool:
+    """Else `CD4+` would match `CD4%`."""
+    return any(re.fullmatch(r"[^\W\d][\w.]*", name) for name in names)
 
 
-def tool_summary(name: str) -> bool:
-    """Whether a read counter keeps the reads that belong to no gene under this name."""
-    return bool(_SUMMARY.fullmatch(loose(name)))
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
-def describing_features(header: Sequence[str]) -> list[bool]:
-    """Which columns describe features in rows. Alone, `Start` and `End` may be samples."""
-    names = list(map(loose, header))
-    placed = any(name.startswith(("chr", "seqname", "strand")) for name in names)
-    found = [_ABOUT_FEATURES.fullmatch(n) or (placed and _POSITION.fullmatch(n)) for n in names]
-    return [bool(own) or (not c and any(names) and not names[0]) for c, own in enumerate(found)]
+def natural(text: object) -> str:
+    """A key that sorts 2.png before 10.png."""
+    return re.sub(r"\d+", lambda run: run[0].zfill(20), str(text))
 
 
 def files_in(folder: Path) -> list[Path]:
-    """All but the hidden ones, relative to the folder. 2.png comes before 10.png."""
-
-    def natural(path: Path) -> tuple[list[str], str]:
-        return [re.sub(r"\d+", lambda run: run[0].zfill(20), p) for p in path.parts], str(path)
-
-    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return sorted((f for f in files if not any(p.startswith(".") for p in f.parts)), key=natural)
+    """All but the hidden ones, relative to the folder."""
+    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    shown = (file for file in files if not any(part.startswith(".") for part in file.parts))
+    return sorted(shown, key=lambda file: list(map(natural, file.parts)))
 
 
 def numbered_names(count: int) -> list[str]:
@@ -99,25 +96,10 @@ def pixel_names(shape: Sequence[int]) -> list[str]:
     return names
 
 
-def find_all(names: dict[int, str], wanted: Sequence[str]) -> list[list[int]]:
-    """For each wanted name, the columns that could be it.
-
-    A column that is exactly another wanted name does not count: `Dl` and `dl` are two genes.
-    """
-    exact = set(wanted)
-    alike = defaultdict(list)
-    for column, name in names.items():
-        alike[loose(name)].append(column)
-    return [
-        [c for c in alike.get(loose(name), []) if names[c] == name or names[c] not in exact]
-        for name in wanted
-    ]
-
-
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(f"{name!r:.60}" for name in names[:most]) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}{'s' * (int(count) != 1)}"

@@ -23,12 +23,12 @@ class ReadOptions(Schema):
     )
     ignore_columns: tuple[str, ...] = Field((), description="Columns that are not features.")
     keep_columns: tuple[str, ...] = Field(
-        (), description="Columns that are features, although they look like ids or labels."
+        (), description="Columns that are features as they are, although they are doubted."
     )
     missing: Literal["error", "zero", "mean", "unassigned"] = Field(
         "error",
         description="For an empty or non-numeric cell: stop, fill in zero or the feature's mean "
-        "in this file, or give the record the cluster -1.",
+        "in this file, or give the record the cluster -1. A table keeps its gaps by default.",
     )
     features_in_rows: bool = Field(
         False,
@@ -47,8 +47,9 @@ class ReadOptions(Schema):
     )
     layer: str | None = Field(
         None,
-        description="The matrix, where a file has several: a layer of AnnData or its `raw.X`, an "
-        "array of an .npz, HDF5 or MATLAB file, or a genome of 10x data. Default: X.",
+        description="The matrix, where a file has several: a layer of AnnData, its `raw.X` or an "
+        "entry of its `obsm`; an array of an .npz, HDF5 or MATLAB file; or a genome of 10x data. "
+        "Default: X.",
     )
     sheet: str | None = Field(None, description="The sheet of a workbook with several tables.")
     header: Count | Literal["auto", "none"] = Field(
@@ -69,3 +70,14 @@ class ReadOptions(Schema):
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str | int) else value
+
+    def roles(self, *ignored: str | None) -> list[tuple[str, Any]]:
+        """The columns that these options name, with their roles. Of two, the later one holds."""
+        named: dict[str, tuple[str | None, ...]] = {
+            "feature": self.keep_columns,
+            "ignore": (*self.ignore_columns, *ignored),
+            "id": (self.id_column,),
+            "label": (self.label_column,),
+            "donor": (self.donor_column,),
+        }
+        return [(name, role) for role, names in named.items() for name in names if name]

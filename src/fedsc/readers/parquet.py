@@ -1,62 +1,52 @@
 """A Parquet file, or a folder of them as Spark, Dask and pandas' partitions write it."""
 
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import dataset
 
-from fedsc.readers.cells import Cells
-from fedsc.readers.direction import table_source
 from fedsc.readers.limits import check_size
 from fedsc.readers.names import files_in
-from fedsc.readers.source import Reading, Source, cell_text
+from fedsc.readers.source import Frame, Reading
+from fedsc.readers.tabular import table_frame
 
 _UNNAMED = ("__index_level_0__", "__null_dask_index__")
-_NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 
 
-def read(path: Path, reading: Reading) -> Source:
-    files = files_in(path) if path.is_dir() else [Path()]
-    files = [file for file in files if file.suffix.lower() in (".parquet", ".pq")] or files
-    sizes = [parquet.read_metadata(path / file) for file in files]
-    check_size(sum(size.num_rows for size in sizes), max(size.num_columns for size in sizes))
-    parts = [_part(path, file) for file in files]
-    table = pa.concat_tables(parts, promote_options="permissive") if parts[1:] else parts[0]
+def read(path: Path, reading: Reading) -> Frame:
+    # pyarrow leaves out what starts with `_` or `.`, such as an unfinished job's `_temporary`.
+    found = dataset.dataset(path, partitioning="hive", exclude_invalid_files=path.is_dir())
+    order = {(path / file).as_posix(): place for place, file in enumerate(files_in(path))}
+    parts = sorted(found.get_fragments(), key=lambda part: order.get(part.path, 0))
+    schema = pa.unify_schemas(
+        [part.physical_schema for part in parts], promote_options="permissive"
+    )
+    # Partitions are text, so that `ward=007` keeps its zeros.
+    keys = pa.schema([(n, pa.string()) for n in found.schema.names if n not in schema.names])
+    whole = dataset.dataset(
+        [part.path for part in parts],
+        pa.unify_schemas([schema, keys]),
+        partitioning=dataset.partitioning(keys, flavor="hive"),
+        partition_base_dir=str(path),
+    )
+    check_size(whole.count_rows(), len(whole.schema))
+    table = whole.to_table(use_threads=False)
 
     # pandas stores its index last, or only in the metadata if it is a range.
-    indexes = [(part.schema.pandas_metadata or {}).get("index_columns", []) for part in parts]
+    indexes = [(p.physical_schema.pandas_metadata or {}).get("index_columns", []) for p in parts]
     stored = [c for c, name in enumerate(table.column_names) if name in indexes[0]]
     table = table.select(stored + [c for c in range(table.num_columns) if c not in stored])
     ranges = [index for own in indexes for index in own if isinstance(index, dict)]
     ids = [n for index in ranges for n in range(index["start"], index["stop"], index["step"])]
     name = ranges[0]["name"] if ranges and ranges[0]["name"] not in table.column_names else None
-    columns = [_plain(column) for column in table.columns]
-    names = ["" if name in _UNNAMED else name.strip() for name in table.column_names]
     # An unnamed range may only be left over from slicing, so it gives way to a column of ids.
-    has_ids = columns[0].type == pa.string() and len(columns[0].unique()) == len(table)
+    is_text = table[0].type in (pa.string(), pa.large_string())
+    has_ids = is_text and len(table[0].unique()) == len(table)
     telling = name or (not has_ids and any(i["start"] or i["step"] != 1 for i in ranges))
     if ranged := bool(telling) and len(ids) == len(table):
-        columns, names = [pa.array(ids, pa.int64()), *columns], [str(name or ""), *names]
-    cells = Cells(pa.table(columns, list(map(str, range(len(names))))), reading.options.decimal)
-    source = table_source(cells, np.arange(len(table)), names, reading)
-    source.indexed = ranged or (bool(stored) and not pa.types.is_floating(columns[0].type))
-    return source
-
-
-def _part(folder: Path, file: Path) -> pa.Table:
-    """With a column for each of the folders `name=value` that it lies in."""
-    with parquet.ParquetFile(folder / file) as opened:
-        table = opened.read()
-    for name, is_pair, value in (unquote(part).partition("=") for part in file.parent.parts):
-        if is_pair and name not in table.column_names:
-            value = value.replace("__HIVE_DEFAULT_PARTITION__", "")
-            table = table.append_column(name, pa.repeat(value, len(table)))
-    return table
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type == pa.string() or any(test(column.type) for test in _NUMBERS):
-        return column
-    return pa.array(map(cell_text, column.to_pylist()), pa.string())
+        table = table.add_column(0, str(name or ""), pa.array(ids, pa.int64()))
+    names = ["" if name in _UNNAMED else name.strip() for name in table.column_names]
+    frame = table_frame(table, names, np.arange(len(table)), reading)
+    frame.indexed = ranged or (bool(stored) and not pa.types.is_floating(table[0].type))
+    return frame

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.readers.table import READERS
+from fedsc.readers.formats import READERS
 
 
 def site_names(paths: Iterable[Path | str]) -> list[str]:

@@ -1,33 +1,48 @@
-"""What every reader is given, and what it returns: a file's columns, before any has a role."""
+"""What every format's reader is given, and what it returns: a frame, whose columns have no role."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
-from fedsc.readers.names import listed, loose, numbered_names
+from fedsc.readers.columns import Columns
+from fedsc.readers.names import listed, loose, numbered_names, through_r
 from fedsc.readers.options import ReadOptions
 from fedsc.schema import suggest
 
 
 class Reading:
-    """One reading of a file: what is asked for, and what the user will be told."""
+    """One reading of a file: what is asked for, and what the user will be told.
 
-    def __init__(self, options: ReadOptions, features: Sequence[str] | None) -> None:
-        self.options, self.features = options, features
-        self.known = set(map(loose, features or ()))
+    If it is `private`, other records may get the file refused, but never change how one is read.
+    """
+
+    def __init__(
+        self, path: Path, options: ReadOptions, columns: Columns | None, private: bool = False
+    ) -> None:
+        self.path, self.options, self.private = path, options, private
+        self.expected = columns.features if columns else []
+        self.known = {key(own.name) for own in self.expected for key in (loose, through_r)}
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.files = ExitStack()  # open until the reading ends
 
+    @contextmanager
+    def naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(". Also, ".join([f"{self.path}: {error}", *self.warnings])) from None
+
     def matches(self, names: Iterable[str]) -> int:
-        """How many of the known features are among the names."""
+        """How many of the expected features are among the names."""
         return len(self.known.intersection(map(loose, names))) if self.known else 0
 
     def features_are_rows(self, across: Sequence[str], down: Sequence[str]) -> bool:
@@ -53,31 +68,62 @@ class Reading:
         return found[0]
 
 
-@dataclass
-class Source:
-    records: int
-    columns: list[str]
-    numbers: Callable[[Array], Points]  # of these columns; NaN where a cell is not a number
-    text: Callable[[int], list[str]]  # one column, as typed
+@dataclass(eq=False)
+class Frame:
+    reading: Reading
+    names: list[str]
+    values: Points  # records × columns; NaN where a cell is not plainly a number
     place: Callable[[int, int], str]  # a record and a column, as the user would find them
+    cells: Callable[[int], pa.Array] | None = None  # a column's text; a matrix has none
     named: bool = True  # whether the file itself names the columns
-    # Only for tables, where ids and labels stand among the features: which columns hold a number.
-    numeric: Array | None = None
     ids: tuple[str, list[str]] | None = None  # the format's own, with what it calls them
     annotations: dict[str, Any] = field(default_factory=dict)  # arrays, one value for each record
+    coded: Collection[int] = ()  # the columns that the file itself calls categories
+    mark: str | None = None  # the decimal mark, if it is given or the cells show it
+    one_mark: bool = False  # whether two decimal marks in a column are a fault
     turned: bool = False  # whether the file has the features in rows
-    set_aside: Sequence[str] = ()  # the columns of such a file that are no records
     indexed: bool = False  # whether the first column is pandas' index
     anndata_path: Path | None = None  # if these records are its observations
 
+    @property
+    def records(self) -> int:
+        return self.values.shape[0]
 
-def matrix_source(
+    def numbers(self, column: int) -> Array:
+        return dense(self.values[:, [column]]).ravel()
+
+    def text(self, column: int) -> list[str]:
+        if self.cells is None:
+            return as_text(self.numbers(column))
+        return self.cells(column).to_numpy(zero_copy_only=False).tolist()
+
+    def words(self, column: int, rows: Array | None = None) -> tuple[list[str], Array]:
+        """The distinct texts of a column, or of some of its rows, and which one each cell has."""
+        cells = self.cells(column) if self.cells else pa.array(self.text(column), pa.string())
+        found = (cells if rows is None else cells.take(rows)).dictionary_encode()
+        return found.dictionary.to_numpy(zero_copy_only=False).tolist(), found.indices.to_numpy()
+
+    def find(self, name: str) -> list[int]:
+        """The columns that an option names, or numbers from 1."""
+        found = [column for column, other in enumerate(self.names) if other == name]
+        found = found or [c for c, other in enumerate(self.names) if loose(other) == loose(name)]
+        if not found and name.isdecimal() and 1 <= int(name) <= len(self.names):
+            return [int(name) - 1]
+        return found
+
+    def no_such_column(self, name: str, flag: str) -> InputError:
+        choices = [*self.annotations, *self.names]
+        close = suggest(name, choices).partition("Choose")[0]
+        return InputError(f"has no column {name!r} for {flag}; {close}It has {listed(choices, 8)}")
+
+
+def matrix_frame(
     matrix: Points,
     reading: Reading,
     columns: list[str] | None = None,
     ids: tuple[str, list[str]] | None = None,
     may_turn: bool = False,
-) -> Source:
+) -> Frame:
     """A matrix of numbers, with names for its columns and rows where the format has them."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(
@@ -90,23 +136,18 @@ def matrix_source(
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix)
         matrix.check_format()
+        matrix.sum_duplicates()
     records, width = matrix.shape
     if columns is not None and len(columns) != width:
         raise InputError(f"has {len(columns)} feature names for {width} columns; write it again")
     if ids is not None and len(ids[1]) != records:
         raise InputError(f"has {len(ids[1])} ids for {records} records; write it again")
     names = numbered_names(width) if columns is None else [name.strip() for name in columns]
-
-    def numbers(chosen: Array) -> Points:
-        part = matrix if np.array_equal(chosen, np.arange(width)) else matrix[:, chosen]
-        return part.astype(np.float32 if part.dtype == np.float32 else np.float64, copy=False)
-
-    return Source(
-        records,
+    return Frame(
+        reading,
         names,
-        numbers,
-        text=lambda column: as_text(dense(matrix[:, [column]])),
-        place=lambda row, column: f"row {row + 1}, column {names[column]!r}",
+        matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64, copy=False),
+        lambda row, column: f"row {row + 1}, column {names[column]!r}",
         named=columns is not None,
         ids=ids,
         turned=turned,

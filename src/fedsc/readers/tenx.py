@@ -11,10 +11,15 @@ from scipy import io, sparse
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Points
-from fedsc.readers.limits import check_size
+from fedsc.readers.limits import MAX_SIDE, check_size
 from fedsc.readers.names import loose
-from fedsc.readers.source import Reading, Source, as_text, matrix_source
+from fedsc.readers.source import Frame, Reading, as_text, matrix_frame
 from fedsc.schema import suggest
+
+_RAW = (
+    "looks like Cell Ranger's raw matrix: {}, and such empty barcodes would put all real cells "
+    "into one cluster; give filtered_feature_bc_matrix, or call the cells first"
+)
 
 
 def companion_files(path: Path) -> list[Path]:
@@ -23,10 +28,10 @@ def companion_files(path: Path) -> list[Path]:
     return [f for f in beside if re.search(r"(?i)(barcodes|features|genes)\.tsv", f.name)]
 
 
-def read(path: Path, reading: Reading) -> Source:
+def read(path: Path, reading: Reading) -> Frame:
     """A matrix.mtx file with its neighbours features.tsv (or genes.tsv) and barcodes.tsv."""
     height, width, entries, *_ = io.mminfo(path)
-    check_size(width, height, entries)
+    _check_size(width, height, entries)
     genes, barcodes = (
         _beside(path, reading, "features", "genes"),
         _beside(path, reading, "barcodes"),
@@ -58,9 +63,9 @@ def _beside(matrix: Path, reading: Reading, *stems: str) -> list[list[str]]:
     raise InputError(f"has no {prefix}{stems[0]}.tsv(.gz) beside its matrix; copy the whole folder")
 
 
-def read_group(group: Any, reading: Reading) -> Source:
+def read_group(group: Any, reading: Reading) -> Frame:
     width, records = group["shape"][()].tolist()
-    check_size(records, width, group["data"].size)
+    _check_size(records, width, group["data"].size)
     parts = tuple(group[name][()] for name in ("data", "indices", "indptr"))
     places = ("features/name", "features/id") if "features" in group else ("gene_names", "genes")
     choices = {"name": as_text(group[places[0]]), "id": as_text(group[places[1]])}
@@ -70,6 +75,25 @@ def read_group(group: Any, reading: Reading) -> Source:
     return cells_by_genes(matrix, choices, types, ids, reading)
 
 
+def _check_size(barcodes: int, features: int, entries: int) -> None:
+    if barcodes > MAX_SIDE and entries < 100 * barcodes:
+        raise InputError(_RAW.format(f"it has {barcodes:,} barcodes, most with hardly a count"))
+    check_size(barcodes, features, entries)
+
+
+def _refuse_empty_barcodes(matrix: Points) -> None:
+    if not sparse.issparse(matrix) or matrix.shape[0] < 100:
+        return
+    some = matrix.data[:1000]
+    if (some < 0).any() or (some != np.rint(some)).any():
+        return
+    totals = np.asarray(matrix.sum(axis=1)).ravel()
+    most = min(100, np.sort(totals)[-10] / 10)
+    if most >= 10 and 2 * (empty := np.count_nonzero(totals < most)) > len(totals):
+        cause = f"{empty:,} of its {len(totals):,} barcodes have under {most:.0f} counts"
+        raise InputError(_RAW.format(cause))
+
+
 def cells_by_genes(
     matrix: Points,
     choices: dict[str, list[str]],
@@ -77,15 +101,16 @@ def cells_by_genes(
     ids: tuple[str, list[str]],
     reading: Reading,
     may_turn: bool = False,
-) -> Source:
+) -> Frame:
     """The features of one type, under the names asked for, or else those that fit best."""
+    _refuse_empty_barcodes(matrix)
     asked, wanted = reading.options.feature_column, reading.options.feature_type
-    if asked is not None and asked not in choices and reading.features is None:
+    if asked is not None and asked not in choices and not reading.expected:
         raise InputError(f"has no feature column {asked!r}; {suggest(asked, choices)}")
     names = choices.get(asked or "") or max(choices.values(), key=reading.matches)
     counts = Counter(types or ["Gene Expression"])
     if wanted == "all" or (wanted is None and len(counts) == 1):
-        return matrix_source(matrix, reading, names, ids, may_turn)
+        return matrix_frame(matrix, reading, names, ids, may_turn)
     wanted = wanted or "Gene Expression"
     chosen = np.array([loose(own) == loose(wanted) for own in types or [*counts] * len(names)])
     if not chosen.any():
@@ -99,4 +124,4 @@ def cells_by_genes(
         reading.notes.append(f"took {wanted}, and left out {others} (see --feature-type)")
     matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
     names = [names[c] for c in np.flatnonzero(chosen)]
-    return matrix_source(matrix[:, np.flatnonzero(chosen)], reading, names, ids)
+    return matrix_frame(matrix[:, np.flatnonzero(chosen)], reading, names, ids)

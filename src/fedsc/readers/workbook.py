@@ -9,55 +9,72 @@ import numpy as np
 from python_calamine import CalamineWorkbook
 
 from fedsc.errors import InputError
-from fedsc.readers.cells import LOCAL, TYPED, Cells, text_table
-from fedsc.readers.layout import find_table
+from fedsc.readers.cells import GROUPED, number
+from fedsc.readers.layout import HEAD, Grid, find_table, text_table
 from fedsc.readers.limits import check_text_size
 from fedsc.readers.names import listed
-from fedsc.readers.source import Reading, Source, cell_text
+from fedsc.readers.source import Frame, Reading, cell_text
 from fedsc.schema import suggest
 
 _PADDING = re.compile(r'(?=.*00)("[^"]*"|\\.|[-0 ])+')  # such as 00000 or "P-"000
 
 
-def read(path: Path, reading: Reading) -> Source:
-    styled, sheet = None, reading.options.sheet
+def read(path: Path, reading: Reading) -> Frame:
+    return find_table(grid(path, reading), reading)
+
+
+def grid(path: Path, reading: Reading) -> Grid:
+    styles = b""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             check_text_size(sum(member.file_size for member in archive.infolist()))
             styles = b"".join(archive.read(n) for n in archive.namelist() if n == "xl/styles.xml")
-        if re.search(rb'formatCode="[^".#:]*00[^".#:]*"', styles):
-            from openpyxl import load_workbook  # slow, but calamine does not give the formats
-
-            styled = load_workbook(reading.files.enter_context(path.open("rb")), read_only=True)
     with CalamineWorkbook.from_path(path) as book:
-        names = book.sheet_names
-        if sheet is not None and sheet not in names:
-            raise InputError(f"has no sheet {sheet!r}; {suggest(sheet, names)}")
-        sheets = {n: _cells(book, styled, n, reading) for n in names if sheet in (None, n)}
-    tables = [n for n, own in sheets.items() if ((own.kinds >= LOCAL).sum(axis=1) > 1).sum() > 1]
-    if len(tables) > 1:
-        raise InputError(f"has tables on the sheets {listed(tables)}; choose one with --sheet")
-    sheet = (tables or list(sheets))[0]
-    reading.notes += [f"sheet {sheet!r}"] * (len(names) > 1)
-    return find_table(sheets[sheet], reading)
+        name, rows = _sheet(book, reading)
+    if rows and re.search(rb'formatCode="[^".#:]*00[^".#:]*"', styles):
+        _pad_as_shown(path, name, rows)
+
+    def body(start: int, width: int) -> tuple[Any, Any]:
+        return text_table(rows[start:], width), np.full(len(rows[start:]), width)
+
+    return Grid([[cell.strip() for cell in row] for row in rows[:HEAD]], body)
 
 
-def _cells(book: CalamineWorkbook, styled: Any, name: str, reading: Reading) -> Cells:
-    sheet = book.get_sheet_by_name(name)
-    check_text_size(cells=(sheet.total_height + 1) * (sheet.total_width + 1))
-    rows = sheet.to_python(skip_empty_area=False)
-    texts = [list(map(cell_text, row)) for row in rows]
-    cells = Cells(text_table(texts), reading.options.decimal)
-    # Only numbers that are stored as text have a decimal mark to be settled.
-    typed = np.array([[type(value) in (int, float) for value in row] for row in rows], bool)
-    cells.kinds[typed], cells.values[typed] = TYPED, np.array(rows, object)[typed]
-    if styled and rows:
-        for row in styled[name].iter_rows(1, len(rows), 1, len(rows[0])):
-            for cell in row:
-                if type(cell.value) is int and _PADDING.fullmatch(cell.number_format):
-                    texts[cell.row - 1][cell.column - 1] = _padded(cell.value, cell.number_format)
-        cells.table = text_table(texts)
-    return cells
+def _sheet(book: CalamineWorkbook, reading: Reading) -> tuple[str, list[list[str]]]:
+    """The one asked for, or else the only one with the expected names, or with numbers."""
+    names, asked = book.sheet_names, reading.options.sheet
+    if asked is not None and asked not in names:
+        raise InputError(f"has no sheet {asked!r}; {suggest(asked, names)}")
+    sheets, ranks = {}, {}
+    for name in [asked] if asked else names:
+        sheet = book.get_sheet_by_name(name)
+        check_text_size(cells=(sheet.total_height + 1) * (sheet.total_width + 1))
+        rows = sheets[name] = [list(map(_text, r)) for r in sheet.to_python(skip_empty_area=False)]
+        numbers = sum(sum(number(cell) is not None for cell in r[:30]) > 1 for r in rows[:30])
+        named = any(reading.matches(row) > 1 for row in rows[:30])
+        ranks[name] = named, numbers > 1 and not reading.private, len(rows) > 1
+    best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) > 1 and any(ranks[best[0]]):
+        raise InputError(f"has tables on the sheets {listed(best)}; choose one with --sheet")
+    reading.notes += [f"sheet {best[0]!r}"] * (len(names) > 1)
+    return best[0], sheets[best[0]]
+
+
+def _text(value: Any) -> str:
+    """A stored number gets a fourth decimal, so that 1.234 cannot be taken for thousands."""
+    text = cell_text(value)
+    return f"{text}0" if type(value) is float and GROUPED.fullmatch(text) else text
+
+
+def _pad_as_shown(path: Path, sheet: str, rows: list[list[str]]) -> None:
+    from openpyxl import load_workbook  # slow, but calamine does not give the formats
+
+    with path.open("rb") as file:
+        styled = load_workbook(file, read_only=True)[sheet].iter_rows(1, len(rows), 1, len(rows[0]))
+        for cells in zip(*styled, strict=False):
+            own = [c for c in cells if type(c.value) is int and _PADDING.fullmatch(c.number_format)]
+            for cell in own if len({cell.value for cell in own}) == len(own) else ():  # only ids
+                rows[cell.row - 1][cell.column - 1] = _padded(cell.value, cell.number_format)
 
 
 def _padded(number: int, form: str) -> str:

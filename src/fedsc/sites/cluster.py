@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.errors import Notes
 from fedsc.federation.round import Round, Transcript
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
-from fedsc.readers import Table, site_names
+from fedsc.readers import Table, read_tables, site_names
+from fedsc.readers.columns_file import COLUMNS_START, write_columns
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.table import read_feature_names, shared_features
+from fedsc.readers.table import draft_columns, settled
+from fedsc.sites.coordinator.design import declared
 from fedsc.sites.labels import LABELS_START, print_scores, save_labels
 from fedsc.sites.noise import warn_if_too_small
 from fedsc.sites.outputs import check_outputs, replacing_together
 from fedsc.sites.progress import keeping_warnings, showing_progress
-from fedsc.sites.records import read_records
+from fedsc.sites.records import announced
 from fedsc.sites.server.findings import FILES, announce, earlier_verdict, report
 from fedsc.sites.study import Study
 from fedsc.verdict.stability import Stability, server_stability, stability
@@ -28,20 +29,30 @@ _LABELS = ".labels.csv"
 
 
 def cluster(
-    paths: Sequence[Path], out: Path, options: ReadOptions, shared: bool = False, **design: Any
+    paths: Sequence[Path],
+    out: Path,
+    options: ReadOptions,
+    shared: bool = False,
+    columns: Path | None = None,
+    **design: Any,
 ) -> None:
-    """`design` is what `Study.new` takes, but for the features: the first file's or the shared."""
+    """`design` is what `Study.new` takes, but for the columns: declared, or drafted."""
     names = site_names(paths)
     targets = {name: name + _LABELS for name in names}
     check_outputs([out / name for name in targets.values()], paths, LABELS_START)
     check_outputs([out / name for name in FILES], paths)
+    record = out / "columns.csv"
+    is_given = bool(columns and record.exists() and columns.exists() and record.samefile(columns))
+    check_outputs([] if is_given else [record], paths, COLUMNS_START)
     earlier = [f"{Path(site).name}{_LABELS}" for site in earlier_verdict(out).get("sites", ())]
     with (
         keeping_warnings() as warned,
         showing_progress("reading the files"),
         replacing_together(out, earlier) as staging,
     ):
-        study, read = _read(paths, options, shared, design)
+        study, read = _read(paths, options, shared, columns, design)
+        if study.is_table and not is_given:
+            write_columns(staging / record.name, study.columns)
         tables = dict(zip(names, read, strict=True))
         round_ = study.round()
         for path, table in zip(paths, read, strict=True):
@@ -67,21 +78,25 @@ def cluster(
 
 
 def _read(
-    paths: Sequence[Path], options: ReadOptions, shared: bool, design: Mapping[str, Any]
+    paths: Sequence[Path],
+    options: ReadOptions,
+    shared: bool,
+    declaration: Path | None,
+    design: Mapping[str, Any],
 ) -> tuple[Study, list[Table]]:
-    # Bad settings should not wait for the reading.
-    draft = Study.new(list(design["settings"].get("bounds") or ["any"]), **design)
-    if shared and len(paths) > 1:
-        features, summary = shared_features(paths, options)
-        print(summary)
-    elif draft.epsilon:
-        with Notes().collect():  # its warnings come with the records
-            features = read_feature_names(paths[0], options)[0]
+    blank = Study.blank(**design)
+    if declaration:
+        study = Study.new(declared(declaration, options), **design)
+    elif blank.epsilon:  # read as real sites would
+        drafted = paths[: None if blank.is_table or shared else 1]
+        made = draft_columns(drafted, options, blank.is_table, shared)
+        study = Study.new(settled(made, drafted), **design)
+        for line in made.remarks:
+            print(line)
     else:
-        first = read_records(paths[0], options, None, draft.preprocess)
-        study = Study.new(first.features, **design)
-        return study, [first, *(study.read_records(path, options) for path in paths[1:])]
-    study = Study.new(features, **design)
+        read = read_tables(paths, options, mixed=blank.is_table, shared=shared)
+        tables = [announced(*pair, blank.preprocess) for pair in zip(read, paths, strict=True)]
+        return Study.new(tables[0].columns, **design), tables
     return study, [study.read_records(path, options) for path in paths]
 
 

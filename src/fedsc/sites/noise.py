@@ -10,32 +10,28 @@ from scipy import sparse
 from fedsc.errors import InputError, warn
 from fedsc.methods.fed_sc_plus.private import piece_size
 from fedsc.numerics.points import Points, dense
-from fedsc.readers import Table, read_table
-from fedsc.readers.names import listed
-from fedsc.readers.options import ReadOptions
+from fedsc.readers import Table
+from fedsc.readers.cells import number
+from fedsc.readers.formats import read_rows
 
 FEWEST_PIECES = 3  # of a site, for its upload to say anything about clusters
 
 
 def read_bounds(path: Path) -> dict[str, list[float]]:
     """A table with the columns feature, low and high."""
-    try:
-        table = read_table(path, ReadOptions.parse({"id_column": "1"}))
-        if len(table.features) != 2:
-            raise InputError(f"{path}: has the columns of numbers {listed(table.features)}")
-        if len(set(table.ids)) < len(table.ids):
-            raise InputError(f"{path}: lists a feature twice")
-    except InputError as error:
-        raise InputError(
-            f"{error}. --bounds needs a row for each feature, with the columns feature, low, high"
-        ) from None
-    pairs = dense(table.points)
-    if table.features[0].casefold() in ("high", "max", "upper"):
-        pairs = pairs[:, ::-1]
-    # Through text, so that single precision does not turn 0.1 into 0.10000000149.
-    return {
-        name: [float(str(x)) for x in pair] for name, pair in zip(table.ids, pairs, strict=True)
-    }
+    bounds: dict[str, list[float]] = {}
+    for place, row in read_rows(path, ("feature", "low", "high")):
+        name, *cells = row.values()
+        found = [(key, number(cell)) for key, cell in zip(list(row)[1:], cells, strict=True)]
+        pair = {key: own.value(own.mark or ".") or 0.0 for key, own in found if own}
+        ends = list(pair.values())[:: -1 if next(iter(pair), "") in ("high", "max", "upper") else 1]
+        if len(ends) != 2 or name in bounds:
+            raise InputError(
+                f"{path}: row {place} does not give one new feature and two numbers. --bounds "
+                "needs a row for each feature, with the columns feature, low, high"
+            )
+        bounds[name] = ends
+    return bounds
 
 
 def with_public_fill(points: Points, bounds: Any) -> Points:

@@ -1,6 +1,5 @@
-"""A site's records on their way in, and its labels on their way out."""
+"""A site's records on their way in."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,35 +8,26 @@ from scipy import sparse
 
 from fedsc.datasets.preprocessing import Preprocessing, preprocess
 from fedsc.errors import InputError
-from fedsc.evaluation.scores import accuracy, normalized_mutual_information
-from fedsc.numerics.points import UNASSIGNED, Array, Points
-from fedsc.readers import Table, read_table, write_labels
-from fedsc.readers.labels_file import labels_format
-from fedsc.readers.names import counted
-from fedsc.readers.options import ReadOptions
+from fedsc.numerics.points import Array, Points, dense
+from fedsc.readers import Table
+from fedsc.readers.columns import Column
 
-LABELS_START = "id,cluster,confidence"
+_MOST_SHOWN = 200
 
 
-def read_records(
-    path: Path,
-    options: ReadOptions,
-    features: Sequence[str] | None,
-    how: Preprocessing,
-    keep_gaps: bool = False,
-) -> Table:
-    """With `keep_gaps`, the cells that `missing: mean` would fill from other records are NaN."""
-    table = read_table(path, options, features, keep_gaps)
+def announced(table: Table, path: Path, how: Preprocessing) -> Table:
+    """Says what was read, and preprocesses it."""
     print(f"Read {table.summary}")
     try:
-        prepare = _preprocess_around_gaps if keep_gaps and how != "none" else preprocess
-        return replace(table, points=prepare(table.points, how))
+        return table if how == "none" else replace(table, points=_around_gaps(table.points, how))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _preprocess_around_gaps(points: Points, how: Preprocessing) -> Points:
+def _around_gaps(points: Points, how: Preprocessing) -> Points:
     """A gap adds nothing to its record's total, and stays NaN."""
+    if not np.isnan(points.data if sparse.issparse(points) else points).any():
+        return preprocess(points, how)
     filled, gaps = points.copy(), points.copy()
     values, marks = (part.data if sparse.issparse(part) else part for part in (filled, gaps))
     np.nan_to_num(values, copy=False)
@@ -45,33 +35,32 @@ def _preprocess_around_gaps(points: Points, how: Preprocessing) -> Points:
     return preprocess(filled, how) + gaps
 
 
-def save_labels(path: Path, table: Table, labels: Array, confidence: Array) -> Array:
-    """Takes a label for each usable record, and returns one for each record."""
-    labels, confidence = table.spread(labels, UNASSIGNED), table.spread(confidence, 0)
-    escaped, notes = 0, []
-    if labels_format(path) == ".h5ad":
-        from fedsc.readers.labelled_anndata import write_anndata
+def print_columns(table: Table) -> None:
+    """How each column was read. It shows extremes, so it is for the site's eyes only."""
+    rows = [("column", "role", "values", "gaps", "read as")]
+    spans = table.columns.spans()
+    for column, span in spans[: _MOST_SHOWN if len(spans) <= _MOST_SHOWN else 10]:
+        rows.append(_account(column, column.restored(dense(table.points[:, span]))))
+    if table.outcomes is not None:
+        rows += [_account(own, table.outcomes[:, at]) for own, at in table.columns.spans("outcome")]
+    others = (own for own in table.columns if own.role not in ("feature", "outcome"))
+    rows += [(own.name, own.role, "", "", "") for own in others]
+    width = max(len(row[0]) for row in rows)
+    print("\nEach column, as it was read. None of this leaves the site.")
+    for name, role, values, gaps, text in rows:
+        print(f"  {name:{width}}  {role:7} {values:>9} {gaps:>9}  {text}".rstrip())
+    print(f"  and {len(spans) - 10:,} more features\n" if len(spans) > _MOST_SHOWN else "")
 
-        notes = write_anndata(path, table, labels, confidence)
+
+def _account(column: Column, values: Array) -> tuple[str, str, str, str, str]:
+    seen = values[~np.isnan(values[:, 0])]
+    if not len(seen):
+        text = "no value"
+    elif column.levels:
+        counts = zip(column.levels, seen.sum(axis=0), strict=True)
+        text = ", ".join(f"{level} {count:,.0f}" for level, count in counts)
     else:
-        escaped = write_labels(path, table.ids, labels, confidence)
-    clusters = len(np.unique(labels[labels >= 0]))
-    line = f"Wrote {path}: {counted(len(labels), 'record')} in {counted(clusters, 'cluster')}"
-    if unassigned := np.count_nonzero(labels < 0):
-        line += f", {unassigned:,} unassigned (-1)"
-    if escaped:
-        line += f"; put ' before {escaped:,} id(s) that a spreadsheet could run as formulas"
-    print("; ".join([line, *notes]))
-    return labels
-
-
-def print_scores(classes: Array | None, labels: Array) -> None:
-    if classes is None:
-        return
-    known = classes != ""
-    if known.any():
-        pair = classes[known], labels[known]
-        print(
-            f"Against the label column, on {known.sum():,} records: ACC {accuracy(*pair):.1f}%, "
-            f"NMI {normalized_mutual_information(*pair):.1f}%"
-        )
+        text = f"{seen.min():.6g} to {seen.max():.6g} {column.unit}".strip()
+        text += f", median {np.median(seen):.6g}"
+        text += f"; clustered as its {column.transform}" * (column.transform != "none")
+    return column.name, column.role, f"{len(seen):,}", f"{len(values) - len(seen):,}", text

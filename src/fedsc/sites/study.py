@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,25 +9,25 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field
 
 from fedsc.atomic import write_text
 from fedsc.datasets.preprocessing import Preprocessing
 from fedsc.errors import InputError
 from fedsc.federation.audit import LOWEST_FLOOR
-from fedsc.federation.messages import Upload
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.methods.fed_sc_plus.kinds import Kind
 from fedsc.methods.fed_sc_plus.settings import DELTA
-from fedsc.readers import Table
+from fedsc.readers import Table, read_table
+from fedsc.readers.columns import Column, Columns
 from fedsc.readers.names import listed
 from fedsc.readers.options import ReadOptions
 from fedsc.schema import Schema, read_yaml
 from fedsc.sites.noise import with_public_fill
-from fedsc.sites.records import read_records
+from fedsc.sites.records import announced
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DEFAULT_FLOOR = 10
 HEADING = "# A fedsc study. Give every party this same file; any change makes it another study.\n"
 
@@ -38,65 +37,116 @@ _SINCE_VERSION_2 = ("kind", "batch", "epsilon", "delta", "bounds")
 
 
 class Study(Schema):
-    format_version: Literal[1, 2] = Field(description="Write the file with `fedsc study init`.")
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    format_version: Literal[1, 2, 3] = Field(description="Write the file with `fedsc study init`.")
     method: Literal["fed-sc-plus", "fed-sc", "k-fed"] = "fed-sc-plus"
     settings: dict[str, Any] = Field(description="It holds at least n_clusters.")
     preprocess: Preprocessing = "none"
     seed: int = Field(0, ge=0)
     features: tuple[str, ...] = Field(min_length=1, description="It lists the features' names.")
-
-    @field_validator("features")
-    @classmethod
-    def _distinct(cls, features: tuple[str, ...]) -> tuple[str, ...]:
-        name, count = Counter(features).most_common(1)[0]
-        if count > 1:
-            raise ValueError(f"lists {name!r} {count} times")
-        return features
+    declared: tuple[dict[str, Any], ...] | None = Field(None, alias="columns")
 
     @classmethod
     def new(
-        cls, features: Sequence[str], method: str, settings: Mapping[str, Any], **others: Any
+        cls,
+        columns: Columns | Sequence[str],
+        method: str,
+        settings: Mapping[str, Any],
+        **others: Any,
     ) -> Self:
         """Every setting is spelled out, so that later defaults cannot change the study."""
-        checked = method_settings(method, settings, features)
-        complete = checked.model_dump(mode="json", exclude=set(_SIMULATED))
-        if complete.get("bounds"):
-            complete["bounds"] = dict(zip(features, complete["bounds"], strict=True))
-        given = {"method": method, "settings": complete, "features": features, **others}
-        return cls.parse({"format_version": FORMAT_VERSION, **given})._checked()
+        columns = columns if isinstance(columns, Columns) else Columns(columns)
+        checked = method_settings(method, settings, columns)
+        complete = checked.model_dump(mode="json", exclude={*_SIMULATED, "levels"})
+        if isinstance(given := settings.get("bounds"), Mapping):
+            names = [own.name for own in columns.features if own.name in given and not own.levels]
+            complete["bounds"] = {name: list(map(float, given[name])) for name in names}
+        elif "bounds" in complete and given is None:
+            complete["bounds"] = None  # the columns have them
+        is_plain = columns == Columns(columns.names)
+        return cls._of(
+            {
+                "format_version": FORMAT_VERSION,
+                "method": method,
+                "settings": complete,
+                "features": columns.names,
+                "columns": None if is_plain else [column.stated() for column in columns],
+                **others,
+            }
+        )
+
+    @classmethod
+    def blank(cls, method: str, settings: Mapping[str, Any], **others: Any) -> Self:
+        """With no real columns, so that bad settings need not wait for the reading."""
+        columns = Columns([Column("any", low=0, high=1)])
+        return cls.new(
+            columns, method, {k: v for k, v in settings.items() if k != "bounds"}, **others
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        values = read_yaml(path)
+        return cls._from_file(read_yaml(path), path)
+
+    @classmethod
+    def from_text(cls, text: str, where: Path | str = "the study") -> Self:
+        try:
+            return cls._from_file(yaml.safe_load(text), where)
+        except yaml.YAMLError:
+            raise InputError(f"{where}: its study is damaged; copy the file again") from None
+
+    @classmethod
+    def _from_file(cls, values: Any, where: Path | str) -> Self:
         if not isinstance(values, Mapping) or "features" not in values:
-            raise InputError(f"{path}: is not a study file; make one with `fedsc study init`")
+            raise InputError(f"{where}: is not a study file; make one with `fedsc study init`")
         version = values.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(
-                f"{path}: has format version {version}, and this fedsc reads up to "
+                f"{where}: has format version {version}, and this fedsc reads up to "
                 f"{FORMAT_VERSION}; upgrade fedsc"
             )
         try:
-            return cls.parse(values)._checked()
+            return cls._of(values)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{where}: {error}") from None
 
-    def _checked(self) -> Self:
-        self.round()
-        if self.format_version == 1 and (new := set(_SINCE_VERSION_2) & set(self.settings)):
+    @classmethod
+    def _of(cls, values: Mapping[str, Any]) -> Self:
+        study = cls.parse(values)
+        if study.format_version < 3 and study.declared is not None:
+            raise InputError("columns: needs format_version 3; run `fedsc study init`")
+        if study.format_version == 1 and (new := set(_SINCE_VERSION_2) & set(study.settings)):
             raise InputError(f"settings.{min(new)}: needs format_version 2; run `fedsc study init`")
-        if self.kind == "counts" and self.preprocess != "none":
+        if study.columns.names != list(study.features):
+            raise InputError("features: are not those of its columns; run `fedsc study init`")
+        if study.kind == "counts" and study.preprocess != "none":
             raise InputError("the kind counts normalises raw counts itself; leave out --preprocess")
-        return self
+        if study.preprocess != "none" and any(
+            own.levels or own.transform != "none" for own in study.columns.features
+        ):
+            raise InputError("--preprocess is for plain numbers; declare each column's transform")
+        return study
+
+    @cached_property
+    def columns(self) -> Columns:
+        """If none are declared, each feature is a number."""
+        if self.declared is None:
+            return Columns(self.features)
+        return Columns(Column.parse(row, f"columns.{row.get('name')}") for row in self.declared)
+
+    def _content(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"declared"} if self.declared is None else None)
+
+    def text(self) -> str:
+        return HEADING + yaml.safe_dump(self._content(), sort_keys=False, allow_unicode=True)
 
     def write(self, path: Path) -> None:
-        content = yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        write_text(path, HEADING + content)
+        write_text(path, self.text())
 
     @property
     def fingerprint(self) -> str:
         """Of the content, so comments, the order of keys and line endings do not matter."""
-        content = json.dumps(self.model_dump(mode="json"), sort_keys=True, separators=(",", ":"))
+        content = json.dumps(self._content(), sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(content.encode()).hexdigest()
 
     @property
@@ -105,7 +155,11 @@ class Study(Schema):
 
     @property
     def kind(self) -> Kind:
-        return getattr(self._settings, "kind", "signal")
+        return getattr(self._settings, "kind", None) or "signal"
+
+    @property
+    def is_table(self) -> bool:
+        return self.kind == "table"
 
     @property
     def epsilon(self) -> float | None:
@@ -120,12 +174,17 @@ class Study(Schema):
         return self.round().settings
 
     def round(self, seed: int | None = None, **changes: Any) -> Round:
-        settings = method_settings(self.method, {**self.settings, **changes}, self.features)
+        before_kinds = self.format_version == 1 and self.method == "fed-sc-plus"
+        given = {"kind": "signal"} if before_kinds else {}
+        settings = method_settings(self.method, given | self.settings | changes, self.columns)
         return Round(load_method(self.method), settings, self.seed if seed is None else seed)
 
     def read_records(self, path: Path, options: ReadOptions) -> Table:
         """Under privacy, no record is changed by looking at another."""
-        table = read_records(path, options, self.features, self.preprocess, bool(self.epsilon))
+        table = read_table(
+            path, options, self.columns, mixed=self.is_table, private=bool(self.epsilon)
+        )
+        table = announced(table, path, self.preprocess)
         if not self.epsilon:
             return table
         # Else a study that lists records' ids as its features would choose what a record is.
@@ -135,15 +194,16 @@ class Study(Schema):
                 f"{path}: the study's features are its {side}. Under privacy only the site says "
                 f"which way a table lies: if that is right, {fix} --features-in-rows"
             )
-        return replace(table, points=with_public_fill(table.points, self._settings.bounds))
+        if self.is_table and options.missing != "mean":
+            return table
+        filled = with_public_fill(table.points, self._settings.bounds)
+        for column, span in self.columns.spans():
+            if column.levels:  # a category has no middle
+                filled[:, span] = table.points[:, span]
+        return replace(table, points=filled)
 
-    def as_sent(self, upload: Upload) -> Upload:
-        """The server of a study in version 1 may know no later field."""
-        known = (name for name in upload if name != "structure" or self.format_version > 1)
-        return Upload({name: upload[name] for name in known})
 
-
-def method_settings(method: str, given: Mapping[str, Any], features: Sequence[str]) -> Any:
+def method_settings(method: str, given: Mapping[str, Any], columns: Columns) -> Any:
     """The method's checked settings, with the floor that every study has."""
     if method != "fed-sc-plus" and (others := [key for key in _SINCE_VERSION_2 if key in given]):
         raise InputError(f"--{others[0]}: {method} has no such setting; use fed-sc-plus")
@@ -157,10 +217,16 @@ def method_settings(method: str, given: Mapping[str, Any], features: Sequence[st
     if given["n_clusters"] == "auto" and method != "fed-sc-plus":
         raise InputError(f"{method} cannot estimate the number of clusters; use fed-sc-plus")
     values = {"min_cluster_size": DEFAULT_FLOOR, **given}
-    if isinstance(bounds := given.get("bounds"), Mapping):
-        if missing := [name for name in features if name not in bounds]:
-            raise InputError(f"bounds: has none for {listed(missing)}; give each a low and a high")
-        values["bounds"] = [bounds[name] for name in features]
+    if "levels" in given:
+        raise InputError("settings.levels: follows from the columns; declare them with --columns")
+    if method == "fed-sc-plus" and columns.levels:
+        if given.get("kind") != "table":
+            names = [column.name for column in columns.features if column.levels]
+            raise InputError(f"{listed(names)}: categories need --kind table")
+        values["levels"] = columns.levels
+    bounds, is_needed = given.get("bounds"), given.get("epsilon") and given.get("kind") == "table"
+    if isinstance(bounds, Mapping) or (is_needed and bounds is None):
+        values["bounds"] = columns.bounds(bounds)
     settings = load_method(method).settings.parse(values, "settings")
     check_floor(settings.min_cluster_size)
     return settings

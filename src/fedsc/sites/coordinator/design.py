@@ -1,42 +1,91 @@
-"""What the coordinator does: write the study file."""
+"""What the coordinator does: draft the columns, and write the study file."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fedsc.errors import InputError, Notes
+from fedsc.errors import InputError, Notes, warn
 from fedsc.methods.fed_sc_plus.kinds import warn_of_another_kind
 from fedsc.readers import read_table
+from fedsc.readers.columns import Columns
+from fedsc.readers.columns_file import COLUMNS_START, read_columns, write_columns
+from fedsc.readers.names import counted, find_all, listed
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.table import shared_features
+from fedsc.readers.table import draft_columns, settled
 from fedsc.sites.noise import FEWEST_PIECES, fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.study import HEADING, Study
 
 
-def init(paths: Sequence[Path], out: Path, options: ReadOptions, **design: Any) -> None:
-    """`design` is what `Study.new` takes, but for the features: those that the files share."""
-    check_outputs([out], paths, HEADING.rstrip())
-    features, summary = shared_features(paths, options)
-    print(summary)
-    study = Study.new(features, **design)
+def draft(paths: Sequence[Path], out: Path, options: ReadOptions, mixed: bool) -> None:
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"{out}: a draft is written as CSV; end --out in .csv")
+    check_outputs([out], paths, COLUMNS_START)
+    made = draft_columns(paths, options, mixed)
+    if out.exists() and out.stat().st_size and read_columns(out) != made.columns:
+        raise InputError(f"{out}: exists, and may hold your edits; change --out, or remove it")
+    write_columns(out, made.columns)
+    for line in made.remarks:
+        print(line)
+    for doubt in made.doubts:
+        warn(f"check the draft: {doubt}")
+    print(
+        f"Wrote {out}: {counted(len(made.columns.features), 'feature')}. Check each role, mark the "
+        "outcomes, add units and ranges, and give it to --columns."
+    )
+
+
+def declared(path: Path, options: ReadOptions) -> Columns:
+    """A declaration, with the roles that the flags beside it give."""
+    columns = read_columns(path)
+    names = [column.name for column in columns]
+    found = [(find_all(names, [name])[0], role) for name, role in options.roles()]
+    return columns.with_roles({names[at]: role for own, role in found for at in own})
+
+
+def init(
+    paths: Sequence[Path], columns: Path | None, out: Path, options: ReadOptions, **design: Any
+) -> None:
+    """`design` is what `Study.new` takes, but for the columns: declared, or the files'."""
+    check_outputs([out], filter(None, [*paths, columns]), HEADING.rstrip())
+    blank = Study.blank(**design)
+    study = Study.new(
+        declared(columns, options) if columns else _drafted(paths, options, blank), **design
+    )
     study.write(out)
     print(
-        f"Wrote {out}: the study {study.fingerprint[:12]}, with no records. Send it to every site."
+        f"Wrote {out}: the study {study.fingerprint[:12]}, with "
+        f"{counted(len(study.columns.features), 'feature')} and no records. Send it to every site."
     )
     settings = study.round().settings
     if study.epsilon:
-        needed = fewest_useful(settings, len(features))
+        needed = fewest_useful(settings, len(study.features))
         print(
             f"At ε = {study.epsilon:g} a site needs about {needed:,} records, or donors, to "
-            f"describe {FEWEST_PIECES} groups. With fewer it cannot give a useful answer."
+            f"describe {FEWEST_PIECES} pieces. With fewer it cannot give a useful answer."
         )
     # The sites would warn too, but only when the study can no longer change for free.
     for path in paths if study.method == "fed-sc-plus" else ():
-        with suppress(InputError):  # a header alone has nothing to judge
-            with Notes().collect():
-                table = read_table(path, options, features)
+        table = None
+        with suppress(InputError), Notes().collect():  # a header alone has nothing to judge
+            table = read_table(path, options, study.columns, mixed=study.is_table)
+        if table:
             warn_if_too_small(settings, table, path)
             if study.preprocess == "none" and path == paths[0]:
                 warn_of_another_kind(table.points, study.kind)
+
+
+def _drafted(paths: Sequence[Path], options: ReadOptions, blank: Study) -> Columns:
+    made = draft_columns(paths, options, blank.is_table, shared=True)
+    columns = settled(made, paths)
+    for line in made.remarks:
+        print(line)
+    words = [own.name for own in columns.features if own.levels not in ((), ("no", "yes"))]
+    if words and blank.epsilon:
+        warn(
+            f"left out {listed(words, 100)}: under --epsilon no level may come from the records; "
+            "to use them, declare them in --columns"
+        )
+        return Columns(own for own in columns if own.name not in words)
+    return columns if blank.is_table else Columns(columns.features)

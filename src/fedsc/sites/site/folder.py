@@ -221,6 +221,7 @@ def _load(place: Path) -> Prepared:
         usable=arrays["usable"],
         ids=arrays["ids"].tolist(),
         features=list(study.features),
+        columns=study.columns,
         donors=arrays.get("donors"),
         labels=arrays.get("classes"),
         summary=f"{place / _STATE}: {len(arrays['ids']):,} records, {len(study.features):,} "

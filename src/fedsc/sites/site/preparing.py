@@ -17,6 +17,7 @@ from fedsc.sites.messages import UPLOAD, check_upload, message_bytes
 from fedsc.sites.noise import fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs, check_site_name
 from fedsc.sites.progress import showing_progress
+from fedsc.sites.records import print_columns
 from fedsc.sites.site import disclosure
 from fedsc.sites.site.folder import Noisy, Prepared, SiteFolder, inputs_key
 from fedsc.sites.site.ledger import Ledger, Release
@@ -92,6 +93,7 @@ class _Job:
 
 def _rehearse(job: _Job, folder: SiteFolder, ledger: Ledger, limit: float | None) -> None:
     study, same = job.study, job.paid_for(folder)
+    print_columns(job.table)
     if not same:
         ledger.require_room(study.epsilon, study.delta, limit)
         warn_if_too_small(job.round.settings, job.table, job.source.path or folder.root)

@@ -1,0 +1,76 @@
+"""The declaration as users edit it: a CSV file or a sheet, with a row for each column."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fedsc.atomic import write_text
+from fedsc.errors import InputError
+from fedsc.readers.cells import number
+from fedsc.readers.columns import FIELDS, Column, Columns
+from fedsc.readers.formats import read_rows
+from fedsc.readers.labels_file import spreadsheet_safe
+from fedsc.readers.source import cell_text
+
+COLUMNS_START = ",".join(FIELDS)
+
+
+def read_columns(path: Path) -> Columns:
+    columns, faults = [], []
+    for place, row in read_rows(path, FIELDS):
+        if "name" not in row:
+            raise InputError(
+                f"{path}: needs the header {COLUMNS_START}; `fedsc columns` drafts one"
+            )
+        try:
+            columns.append(Column.parse(_values(row), f"row {place} ({row['name']})"))
+        except InputError as error:
+            faults.append(str(error))
+    try:
+        if faults:
+            raise InputError("\n".join(faults))
+        if not (declared := Columns(columns)).features:
+            raise InputError("declares no feature; give some column the role feature")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return declared
+
+
+def _values(row: dict[str, str]) -> dict[str, Any]:
+    """Columns of the user's own, such as a description, are left out, but a typo is not."""
+    values: dict[str, Any] = {}
+    for key, text in row.items():
+        if not text or not difflib.get_close_matches(key, FIELDS, cutoff=0.8):
+            continue
+        text = text[1:] if spreadsheet_safe(text[1:]) == text else text
+        if key in ("levels", "missing"):
+            values[key] = [part.strip() for part in text.split("|") if part.strip()]
+        elif key in ("low", "high") and (found := number(text)):
+            values[key] = found.value("." if "," not in text else None)
+            values[key] = text if values[key] is None else values[key]
+        else:
+            values[key] = text if key in ("name", "unit") else text.casefold()
+    return values
+
+
+def write_columns(path: Path, columns: Columns) -> None:
+    write_text(path, "\n".join([COLUMNS_START, *map(line, columns)]) + "\n")
+
+
+def line(column: Column) -> str:
+    """The column's row in a declaration."""
+    cells = {"role": column.role, "type": column.type * (column.role in ("feature", "outcome"))}
+    for key, value in column.stated().items():
+        cells[key] = "|".join(value) if isinstance(value, tuple) else cell_text(value)
+    return _joined(cells.get(key, "") for key in FIELDS)
+
+
+def _joined(cells: Iterable[str]) -> str:
+    text = io.StringIO()
+    safe = (own if re.fullmatch(r"[-\d.|*]+", own) else spreadsheet_safe(own) for own in cells)
+    csv.writer(text).writerow(safe)
+    return text.getvalue().removesuffix("\r\n")

@@ -1,0 +1,122 @@
+"""The few rules by which a column is doubted. They refuse, and never change a value."""
+
+import re
+from collections.abc import Collection
+from difflib import SequenceMatcher
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+
+from fedsc.numerics.points import Array, Points
+from fedsc.readers.cells import is_gap
+from fedsc.readers.names import loose, named_like_id
+from fedsc.readers.source import Frame
+
+MANY = 20  # distinct values, from which a pattern in them is no chance
+_CODE = re.compile(r"-?(9+[0-9]?|8{2,}|7{2,})(\.9+)?|-[1-9]")
+
+
+def far_values(values: Array, strict: bool = False) -> list[float]:
+    """The values that repeat far outside the rest, as codes for a gap do.
+
+    One that looks like a code, such as -1 or 999, need not lie as far, unless `strict`.
+    """
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    for size in (1, 2, 3):  # there may be several, such as 997, 998 and 999
+        for tail in (np.arange(size), len(distinct) - 1 - np.arange(size)):
+            if len(distinct) < size + 2 or counts[tail].sum() < 2:
+                continue
+            codes, rest = distinct[tail], np.delete(distinct, tail)
+            gap, span = abs(rest[[0, -1]] - codes[-1]).min(), rest[-1] - rest[0]
+            is_far = len(rest) >= 10 and gap > 3 * span and counts[tail].min() >= 3
+            if not strict and all(_CODE.fullmatch(f"{code:g}") for code in codes):
+                step = np.diff(rest).min()
+                is_far |= gap > (span if len(rest) >= 10 or abs(codes).min() > 70 else 1.5 * span)
+                is_far |= codes.max() < 0 <= rest[0] and gap > 2 * step and len(rest) >= 5
+                is_far &= gap > 2 * step
+            if is_far:
+                return sorted(
+                    [*codes.tolist(), *far_values(values[~np.isin(values, codes)], strict)]
+                )
+    return []
+
+
+def far_in_matrix(points: Points) -> list[float]:
+    """The same where all columns have one unit, so that they are judged as one."""
+    values = points.data if sparse.issparse(points) else points.ravel(order="K")
+    some = values[:: 1 + len(values) // 100_003]
+    some = np.append(some[np.isfinite(some)], [0] * sparse.issparse(points))
+    if len(some) == 0:
+        return []
+    # Sorting all would be slow, and only those beyond the bulk can matter.
+    low, high = np.percentile(np.unique(some), (10, 90), method="nearest")
+    outer = values[(values < low) | (values > high)] if len(some) < len(values) else values[:0]
+    return far_values(
+        np.append(some[(some >= low) & (some <= high)] if len(outer) else some, outer)
+    )
+
+
+def runs_like_ids(values: Array) -> bool:
+    """Whether whole numbers count records or people, rather than measure them."""
+    if len(values) < 5 or (values != np.rint(values)).any():
+        return False
+    distinct, counts = np.unique(values, return_counts=True)
+    size, span, steps = len(distinct), distinct[-1] - distinct[0] + 1, np.diff(values)
+    if size == len(values):
+        # Measured values would have met by now, as birthdays do.
+        too_distinct = size**2 > 24 * span or (size >= MANY and distinct[0] >= 10**6 > span / 10**4)
+        in_order = (steps > 0).all() and size >= MANY
+        return bool(too_distinct or in_order or (steps == 1).all())
+    in_blocks = np.count_nonzero(steps) == size - 1
+    high, gapless, even = distinct[0] >= 100, size == span, counts.min() == counts.max()
+    return size >= MANY and bool(
+        (in_blocks and (even or distinct[0] >= 1000 or (gapless and distinct[0] <= 1)))
+        or (even and gapless and (high or distinct[0] == 1))
+        or (gapless and size >= max(50, len(values) / 2.2))
+    )
+
+
+def likely_ids(frame: Frame, free: Collection[int], may_repeat: bool) -> int | None:
+    """The column with the records' ids, where neither the declaration nor an option names one."""
+    if frame.cells is None or frame.ids is not None:
+        return None
+    named = [column for column in free if named_like_id(frame.names[column])]
+    named.sort(key=lambda c: (loose(frame.names[c]) in ("index", "unnamed: 0"), c))
+    if exact := [column for column in named if loose(frame.names[column]) == "id"]:
+        return exact[0]
+    sizes = {}
+    for column in named + [0] * (0 in free):
+        words, values = frame.words(column)[0], frame.numbers(column)
+        some = [word for word in words[:99] if not is_gap(word)]
+        is_text = 2 * sum(not re.fullmatch(r"\W*\d[\d.,eE+]*(-\d\d)?\W*", w) for w in some) > len(
+            some
+        )
+        is_text |= any(re.fullmatch(r"0\d[\d -]*|\d+-\d+", word) for word in some)
+        if not frame.names[column] or (frame.indexed and not column):
+            sizes[column] = frame.records
+        elif is_text or (column in named and (values == np.rint(values)).all()):
+            sizes[column] = len(words)
+    distinct = [column for column, size in sizes.items() if size == frame.records]
+    repeating = [column for column in named if may_repeat and sizes.get(column, 0) >= MANY]
+    return next(iter(distinct + repeating), None)
+
+
+def repeated_ids(name: str) -> str:
+    return (
+        f"column {name!r} has repeated ids, but a table needs one row for each record. If an id's "
+        f"rows are its measurements or forms, reshape the table to one row for each {name}. Only "
+        "if each row is a whole record, such as a visit, give the column the role donor in "
+        f"--columns: {name},donor"
+    )
+
+
+def similar_names(lacking: list[str], extra: list[str]) -> tuple[str, str] | None:
+    """A column that is lacking, and another that may be it, misspelt or shortened."""
+    for name, other in product(lacking[:50], extra[:50]):
+        short, long = sorted((loose(name), loose(other)), key=len)
+        is_close = SequenceMatcher(None, short, long).ratio() > 0.85
+        is_numbered = re.sub(r"\d", "", short) == re.sub(r"\d", "", long)
+        if not is_numbered and (is_close or (len(short) > 2 and long.startswith(short))):
+            return name, other
+    return None
