@@ -68,7 +68,9 @@ def add_commands(commands: Any) -> None:
         help=f"in place of --epsilon: {_PRIVACY['--trusted-server']}",
     )
     add_read_flags(parser)
-    parser = _command(study, "example", _example, "write five example sites of handwritten digits")
+    parser = _command(
+        study, "example", _example, "write example sites: digits, and made-up patients"
+    )
     _add_out(parser, "DIR", "gets a CSV file for each site")
 
     site = _group(commands, "site", "a site's steps in a study")

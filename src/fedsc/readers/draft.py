@@ -121,8 +121,9 @@ def _aligned(frames: Sequence[Frame], shared: bool, made: Draft) -> dict[str, Pa
             )
     common = {n: own for n, own in parts.items() if not shared or len(dict(own)) == len(frames)}
     for frame in frames:
-        numeric = {*np.flatnonzero(_plainly_numbers(frame, False)).tolist()} if shared else ()
-        offered = [name for name in parts if dict(parts[name]).get(frame) in numeric]
+        numeric = np.flatnonzero(_plainly_numbers(frame, False)).tolist() if shared else []
+        places = {dict(own).get(frame): name for name, own in parts.items()}
+        offered = [places[at] for at in numeric if at in places]
         if own := [name for name in offered if name not in common]:
             share = f"{len(own):,} of {len(offered):,}"
             made.remarks.append(f"{frame.reading.path}: dropped {share}: {listed(own, 10)}")

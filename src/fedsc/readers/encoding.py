@@ -137,7 +137,7 @@ def _read_words(frame: Frame, at: int, rows: Array, column: Column, result: Enco
         read = np.where(is_number | gap, read, np.array(answers, float))
     values[rows] = read[cells]
     limits = np.array([bool(own and own.is_limit) for own in found])
-    result.counts["cell(s) like '<7.5' as their limit"] = int(limits[cells].sum())
+    result.counts["cell(s) with < or > as their limit"] = int(limits[cells].sum())
 
     marks = np.array([own.mark if own else None for own in found])
     commas = [word for word, mark in zip(words, marks, strict=True) if mark == ","]

@@ -1,4 +1,4 @@
-"""Example site files, from the handwritten digits that ship with scikit-learn."""
+"""Example site files: the handwritten digits that ship with scikit-learn, and made-up patients."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 
 from fedsc.atomic import write_text
 from fedsc.errors import InputError
+from fedsc.sites.coordinator import patients
 
 SITES = ("north", "east", "south", "west", "centre")
 _NEW_RECORDS = 100
@@ -25,9 +26,13 @@ def write_example(out: Path) -> None:
             values = (digits.target[row], *digits.data[row].astype(int))
             lines.append(",".join((f"{row:04}", *map(str, values))))
         texts[out / f"{name}.csv"] = "\n".join(lines) + "\n"
+    texts |= {out / "patients" / f"{name}.csv": text for name, text in patients.exports().items()}
+    agreed = out / "patients" / "agreed" / "columns.csv"
+    texts[agreed] = patients.DECLARATION
     for path, text in texts.items():
         if path.exists() and path.read_bytes() != text.encode():
             raise InputError(f"{path}: exists, and is not overwritten; change --out")
     for path, text in texts.items():
         write_text(path, text)
-        print(f"Wrote {path}: {len(text.splitlines()) - 1} records")
+        what = "columns" if path == agreed else "records"
+        print(f"Wrote {path}: {len(text.splitlines()) - 1} {what}")
