@@ -11,11 +11,13 @@ import numpy as np
 from fedsc.numerics.points import Array
 from fedsc.verdict.pieces import Pieces
 
-_FEW_COLUMNS = 3  # with fewer, there are no others to compare with
+_MOST_ODD = 15  # columns of a site. More are a batch effect, as of a proteome.
+_BETWEEN_SITES = 5  # median absolute deviations of the sites' means, in one column
 # For each sign of another unit: the least difference in deviations, and over the other columns'.
 _SHIFTED = 6, 8
-_MULTIPLIED = 1.7, 4
-_LEAST_FACTOR = 2  # pounds for kilograms
+_MULTIPLIED = 3, 4  # on the log scale
+_LEAST_FACTOR = 1.7  # pounds for kilograms, with room for chance
+_PLAIN_FACTOR = 5  # which needs only half as many deviations
 _STRETCHED = 20  # ratio of the deviations, for a column that is centred on 0
 
 
@@ -33,11 +35,14 @@ def odd_columns(pieces: Pieces) -> list[OddColumn]:
     centres = np.where(pieces.categories < 0, centres, np.nan)
     columns, seen = np.arange(centres.shape[1]), np.count_nonzero(~np.isnan(centres), axis=0)
     references = np.argsort(centres, axis=0)[np.maximum(seen - 1, 0) // 2, columns]
+    offsets = np.abs(centres - centres[references, columns])
+    usual_offsets = np.sort(offsets, axis=0)[np.maximum(seen - 1, 0) // 2, columns]
     found = []
     for reference in np.unique(references[seen > 1]).tolist():
         usual = centres[reference], spreads[reference]
         for site in np.flatnonzero(pieces.totals).tolist():
-            odd = _in_another_unit(centres[site], spreads[site], *usual) & (references == reference)
+            odd = _in_another_unit(centres[site], spreads[site], *usual)
+            odd &= (references == reference) & (offsets[site] > _BETWEEN_SITES * usual_offsets)
             found += [OddColumn(site, column, reference) for column in columns[odd].tolist()]
     return sorted(found, key=lambda odd: (odd.site, odd.column))
 
@@ -49,15 +54,22 @@ def _in_another_unit(centre: Array, spread: Array, usual: Array, usual_spread: A
     # On the log scale, a factor is a shift, and a skewed column has a modest deviation.
     log_variance = np.log1p((spread / centre) ** 2) + np.log1p((usual_spread / usual) ** 2)
     log_shift = np.abs(factor) / np.sqrt(log_variance / 2)
+    log_shift *= 1 + (np.abs(factor) > np.log(_PLAIN_FACTOR))
     multiplied = (np.abs(factor) > np.log(_LEAST_FACTOR)) & (np.abs(stretch / factor - 1) < 0.5)
 
-    known = shift[np.isfinite(shift)]
-    typical = np.quantile(known, 0.5, method="lower") if len(known) >= _FEW_COLUMNS else 0
-    varied = (spread > 0) & (usual_spread > 0)
-    stretches = np.abs(stretch[varied & np.isfinite(shift)])
-    typical_stretch = np.quantile(stretches, 0.5, method="lower") if len(stretches) > 1 else 0
+    typical, varied = _typical(shift), (spread > 0) & (usual_spread > 0)
     return ((spread > 0) | (usual_spread > 0)) & (
         (shift > max(_SHIFTED[0], _SHIFTED[1] * typical))
         | (multiplied & (log_shift > max(_MULTIPLIED[0], _MULTIPLIED[1] * typical)))
-        | (varied & (shift < 1) & (np.abs(stretch) - typical_stretch > np.log(_STRETCHED)))
+        | (
+            varied
+            & (shift < 1)
+            & (np.abs(stretch) - _typical(np.abs(stretch)) > np.log(_STRETCHED))
+        )
     )
+
+
+def _typical(differences: Array) -> float:
+    """The largest that is left when as many columns as may be odd are set aside."""
+    known = np.sort(differences[np.isfinite(differences)])[::-1]
+    return float(known[min(len(known) // 2, _MOST_ODD)]) if len(known) > 1 else 0

@@ -33,7 +33,8 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
     records = dense(points[rows])
     noise = secret_stream(records).standard_normal(2) / len(rows)
     if kind == "counts":  # Pearson's residuals, since depth alone is no structure
-        expected = np.outer(records.sum(axis=1), records.sum(axis=0) / (records.sum() or 1))
+        shares = records.sum(axis=0) / (records.sum() or 1)
+        expected = np.outer(records.sum(axis=1), shares)
         records = (records - expected) * reciprocal(np.sqrt(expected))
     seen = ~np.isnan(records)
     centre = np.sum(records, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
@@ -48,9 +49,9 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
     # Centring makes the records' products agree by one part in their number.
     own = squares.T @ squares * (1 + 1 / max(len(rows) - 1, 1))
     found, error = _agreement(standard.T @ standard, own, pairs)
-    if kind == "counts":  # a cell's residuals sum to about 0
-        found -= 2 / max(int(records.any(axis=0).sum()) - 1, 1) ** 2
     if error < 1:
+        if kind == "counts":  # genes compete for a cell's total, and so correlate by their odds
+            found = max(found - 2 * np.mean(shares[columns] / (1 - shares[columns])) ** 2, -1)
         found += noise[0] * (2 * found + error * np.sqrt(len(rows)))
         error *= np.exp(2 * noise[1])
     return np.array([found, error], np.float32)
@@ -78,6 +79,14 @@ def single_class(uploads: Sequence[Upload]) -> Array:
     return (lowest < 0) & ((highest < lowest.max()) | nowhere)
 
 
+def unstructured(uploads: Sequence[Upload]) -> Array:
+    """Whether each site clearly lacks the structure that most sites have."""
+    if not all("structure" in upload for upload in uploads):
+        return np.zeros(len(uploads), bool)
+    found, errors = np.array([upload["structure"] for upload in uploads]).T
+    return single_class(uploads) & (found + _ERRORS * errors < np.median(found) / 2)
+
+
 def _between_sites(pieces: Pieces) -> tuple[float, float]:
     """Whether the same features go together at different sites."""
     centred = pieces.compared(corrected=True)
@@ -103,8 +112,9 @@ def _agreement(total: Array, own: Array, pairs: Array) -> tuple[float, float]:
 
 
 def _most_varied(centred: Array) -> Array:
-    squares = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
-    return np.argsort(-squares, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(squares))]
+    """By absolute deviations, since squares favour a feature that one record has."""
+    spreads = np.abs(centred).sum(axis=0)
+    return np.argsort(-spreads, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(spreads))]
 
 
 def _standardised(centred: Array) -> Array:

@@ -7,6 +7,7 @@ count, each about its own midpoint, so that no shift of a site makes or hides a 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +20,7 @@ from fedsc.verdict.pieces import Pieces, averages
 from fedsc.verdict.recurrence import FOLLOWS_SITES, site_overlap
 
 _NEIGHBOURS = 3  # clusters that each is tested against
-_DIP = 0.5  # of the lower peak
+_DIP, _PRIVATE_DIP = 0.5, 0.4  # of the lower peak; under ε, weak ties are not sent
 _DIP_IN_TIES = 0.2
 _ERRORS = 3
 _BLUR = 0.3  # a piece's variance, over its squared distance to those that it is tied to
@@ -27,13 +28,19 @@ _WELL_TIED = 0.3  # the share of a piece's ties that leave it, at least, within 
 _LEAST_WIDTH = 0.08  # of a piece, over the distance between the clusters
 _THINNEST_CUT = 3  # records' worth of ties, through any lump
 _FEW_CATEGORIES = 3
-_GRID = np.linspace(-1, 1, 41)  # the clusters' means are at ±0.5
+_GRID = np.linspace(-0.6, 0.6, 25)  # the means are at ±0.5; further out, a bent path piles up
+
+
+class Gap(IntEnum):
+    NONE = 0
+    LIKELY = 1  # deep enough, but among too few records
+    SURE = 2
 
 
 @dataclass(frozen=True)
 class Border:
     clusters: tuple[int, int]
-    gap: bool
+    gap: Gap
     restated: tuple[int, ...] = ()  # the first columns of categories that alone make a gap
 
 
@@ -44,13 +51,15 @@ def borders(pieces: Pieces, labels: Array) -> list[Border]:
     found = []
     for clusters in _neighbours(pieces, labels):
         pair = _Pair(pieces, labels, clusters)
-        numbers, restated = pair.without_categories()
-        if not pair.has_gap(pair.means):
-            found.append(Border(clusters, False))
-        elif restated and not pair.density_dips(numbers):
-            found.append(Border(clusters, False, restated))
+        gap = pair.density_dip(pair.means)
+        if gap < Gap.SURE and not pieces.private:  # private ties are too noisy to count alone
+            gap = max(gap, pair.ties_dip())
+        rest, categories = pair.without_categories()
+        if gap and categories:
+            gap = min(gap, pair.density_dip(rest))
+            found.append(Border(clusters, gap, () if gap else categories))
         else:
-            found.append(Border(clusters, True))
+            found.append(Border(clusters, gap))
     return found
 
 
@@ -63,9 +72,10 @@ def lumps(found: list[Border], count: int) -> Array:
 
 
 def any_gap(found: list[Border], count: int) -> bool:
-    """One that no chain of touching clusters goes around."""
+    """A sure one, that no chain of touching clusters goes around."""
     lump = lumps(found, count)
-    return any(lump[border.clusters[0]] != lump[border.clusters[1]] for border in found)
+    sure = (border.clusters for border in found if border.gap == Gap.SURE)
+    return any(lump[one] != lump[other] for one, other in sure)
 
 
 def beyond_chance(pieces: Pieces, labels: Array) -> bool:
@@ -120,15 +130,11 @@ class _Pair:
         self.ties = pieces.ties[rows][:, rows].tocoo()
         self.scatter = pieces.scatter[pieces.sites[rows]]
 
-    def has_gap(self, means: Array) -> bool:
-        # Private ties are too noisy to count alone.
-        return self.density_dips(means) or (not self.pieces.private and self.ties_dip(means))
-
-    def density_dips(self, means: Array) -> bool:
+    def density_dip(self, means: Array) -> Gap:
         """A piece is a bell as wide as its own scatter and its ties to other pieces suggest."""
         places, distance = self._along_line(means)
         if distance <= 0:
-            return False
+            return Gap.NONE
         rows, ties = self.ties.row, self.ties.data
         # A piece's strongest ties are to those next to it. Its weak ones go anywhere.
         squares = averages((places[rows] - places[self.ties.col]) ** 2, rows, ties**2, len(places))
@@ -141,11 +147,11 @@ class _Pair:
         left, right = np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
         peaks = np.minimum(left, right) + 1e-9
         at = np.where(np.abs(_GRID) < 0.3, counts / peaks, np.inf).argmin()
-        return _dips(counts[at], peaks[at], _DIP)
+        return _gap(counts[at], peaks[at], _PRIVATE_DIP if self.pieces.private else _DIP)
 
-    def ties_dip(self, means: Array) -> bool:
+    def ties_dip(self) -> Gap:
         """Against a parallel cut through the middle of each. Subspaces and rings need this."""
-        order = np.lexsort((self._along_line(means)[0], self.cells))
+        order = np.lexsort((self._along_line(self.means)[0], self.cells))
         cells, sizes = self.cells[order], self.sizes[order]
         totals = np.bincount(cells, sizes)
         middles = np.cumsum(sizes) - sizes / 2 - (np.cumsum(totals) - totals)[cells]
@@ -154,7 +160,7 @@ class _Pair:
         cut = (self.cells[one] == self.cells[other]) & (upper[one] > upper[other])
         inner = np.bincount(self.cells[one], ties * cut, len(totals))
         inner = np.where(np.bincount(cells) > 1, inner, _THINNEST_CUT).reshape(-1, 2).sum(axis=0)
-        return _dips(ties[self.second[one] > self.second[other]].sum(), inner.min(), _DIP_IN_TIES)
+        return _gap(ties[self.second[one] > self.second[other]].sum(), inner.min(), _DIP_IN_TIES)
 
     def without_categories(self) -> tuple[Array, tuple[int, ...]]:
         """The means without the few categories that differ most. Any category has gaps."""
@@ -185,6 +191,8 @@ class _Pair:
         return places / (distance or 1), distance
 
 
-def _dips(valley: float, peak: float, depth: float) -> bool:
-    """Deep enough, and beyond the error of two counts, whose roots each have one of a half."""
-    return bool(valley < depth * peak and np.sqrt(2) * (np.sqrt(peak) - np.sqrt(valley)) > _ERRORS)
+def _gap(valley: float, peak: float, depth: float) -> Gap:
+    if valley >= depth * peak:
+        return Gap.NONE
+    # The root of a count has a standard error of a half.
+    return Gap.SURE if np.sqrt(2) * (np.sqrt(peak) - np.sqrt(valley)) > _ERRORS else Gap.LIKELY

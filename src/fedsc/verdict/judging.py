@@ -69,7 +69,9 @@ def judge(found: Clustering, steadiness: Stability | None) -> Verdict:
     touching = [np.flatnonzero(lump == n).tolist() for n in np.flatnonzero(np.bincount(lump) > 1)]
 
     doubts = list(_of_chance(pieces, labels, any_gap(between, count), agreement))
-    if not (at_chance := bool(doubts)):
+    if at_chance := bool(doubts):
+        doubts += _of_categories(found, between)
+    else:
         doubts += _of_the_gaps(found, between, touching)
         doubts += _of_the_sites(found)
         if agreement < _UNSTEADY:
@@ -140,21 +142,17 @@ def _of_the_gaps(
 ) -> Iterator[str]:
     count = len(np.unique(found.labels[found.labels >= 0]))
     apart = count - sum(len(clusters) - 1 for clusters in touching)
-    restated = sorted({column for border in between for column in border.restated})
     if not found.pieces.linked:
         yield "This method's uploads cannot show whether gaps separate clusters; fed-sc-plus's can."
     elif count == 1:
         yield "There is only one cluster."
     elif not between:
         yield "No site holds two of the clusters, so none can show that a gap separates them."
-    elif apart > _APART * count and any_gap(between, found.labels.max() + 1):
-        return
-    elif restated:
-        names = _listed([repr(found.features[column].partition("=")[0]) for column in restated])
-        yield (
-            f"Clusters only restate the categories in {names}: nothing else leaves a gap between "
-            "them. Leave those columns out to see whether more is there."
-        )
+    elif apart > _APART * count:
+        if not any_gap(between, found.labels.max() + 1):
+            yield "The sites have too few records of these clusters to be sure of a gap."
+    elif restated := list(_of_categories(found, between)):
+        yield from restated
     elif apart == 1:
         yield (
             "No gap separates the clusters. They may be classes that overlap, but one lump with "
@@ -163,6 +161,15 @@ def _of_the_gaps(
     else:
         which = ", nor ".join(_listed(clusters) for clusters in touching)
         yield f"No gap separates the clusters {which}. They may overlap; try --clusters {apart}."
+
+
+def _of_categories(found: Clustering, between: list[Border]) -> Iterator[str]:
+    if restated := sorted({column for border in between for column in border.restated}):
+        names = _listed([repr(found.features[column].partition("=")[0]) for column in restated])
+        yield (
+            f"Clusters only restate the categories in {names}: nothing else leaves a gap between "
+            "them. Leave those columns out to see whether more is there."
+        )
 
 
 def _of_the_sites(found: Clustering) -> Iterator[str]:
@@ -182,7 +189,7 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
             f"of them at {found.names[alone.sum(axis=0).argmax()]!r}. Unless those kinds are "
             f"really its own, {advice}."
         )
-    if not found.pieces.linked:
+    if not found.pieces.linked or (found.pieces.subspaces and not found.corrected):
         return
     unlike = sizes * mismatches(found.pieces, found.labels, found.corrected)
     # One small site's classes are as easily lost as a large one's.
@@ -193,8 +200,8 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
             cause = "Batch correction may have merged different classes; try --batch off"
         yield (
             f"A cluster is not the same at every site: at {found.names[shares.argmax()]!r}, "
-            f"{shares.max():.0%} of the records lie about as far from their cluster at the other "
-            f"sites as from another one. {cause}."
+            f"{shares.max():.0%} of the records lie far from their cluster at the other "
+            f"sites. {cause}."
         )
 
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from fedsc.federation.messages import Upload
 from fedsc.numerics.points import Array
 from fedsc.numerics.standardising import reciprocal
-from fedsc.verdict.dependence import single_class
+from fedsc.verdict.dependence import unstructured
 from fedsc.verdict.pieces import Pieces, averages
 
 _FEWEST_SITES = 3  # so that the usual ones are a majority
@@ -61,7 +61,7 @@ def _same_records(one: Upload, other: Upload) -> bool:
 
 def _noise(pieces: Pieces) -> list[int]:
     """A lump without structure that spreads over the others' classes, and is none of them."""
-    plain = single_class(pieces.uploads) & (pieces.totals > 0)
+    plain = unstructured(pieces.uploads) & (pieces.totals > 0)
     others = ~plain[pieces.sites]
     if not 0 < 2 * plain.sum() < np.count_nonzero(pieces.totals):
         return []

@@ -58,6 +58,12 @@ class Pieces:
     def linked(self) -> bool:
         return "links" in self.uploads[0]
 
+    @property
+    def subspaces(self) -> bool:
+        """Whether most records may fill subspaces, of which a mean says nothing."""
+        sides = [upload["two_sided"][0] for upload in self.uploads]
+        return bool(np.average(sides, weights=self.totals) > 0.5)
+
     @cached_property
     def totals(self) -> Array:
         """The size of each site."""
@@ -117,13 +123,9 @@ class Pieces:
         """Of each site's records about their pieces' means, in a typical feature of `means`."""
         centres, spreads = self.site_moments
         count, width = centres.shape
-        if self.kind == "signal":  # the mean of records of length 1 is shorter as they scatter
-            explained = np.array([_squared_length(upload) for upload in self.uploads])
-            squares = (1 - explained) * self.scales[0] ** 2
-        else:
-            offsets = np.nansum(((self.values - centres[self.sites]) * self.scales) ** 2, axis=1)
-            between = averages(offsets, self.sites, self.sizes, count)
-            squares = np.nansum((spreads * self.scales) ** 2, axis=1) - between
+        offsets = np.nansum(((self.values - centres[self.sites]) * self.scales) ** 2, axis=1)
+        between = averages(offsets, self.sites, self.sizes, count)
+        squares = np.nansum((spreads * self.scales) ** 2, axis=1) - between
         return np.sqrt(np.maximum(squares, 0) / width)
 
     @cached_property
@@ -169,12 +171,15 @@ class Pieces:
         return found
 
     def _two_valued(self) -> Array:
-        """Values a step of 1 apart have the largest variance that their mean allows."""
+        """Coded 0 and 1, or 1 and 2: within those, yet as varied as their mean allows."""
         if self.private:  # the spread is too noisy
             return np.ptp(self.settings.bounds, axis=1) == 1
         centre, deviation = self.moments
         largest = centre % 1 * (1 - centre % 1)
-        return np.abs(deviation**2 - largest) < 0.2 * largest + 0.01 * (largest > 0)
+        # By how many records' worth a piece lies outside, which the blur does by one.
+        beyond = np.fmax(np.abs(self.values - centre // 1 - 0.5) - 0.5, 0) * self.sizes[:, None]
+        within = (centre > 0) & (centre < 2) & (np.mean(beyond**2, axis=0) < 1.5)
+        return within & (np.abs(deviation**2 - largest) < 0.2 * largest + 0.01)
 
 
 @dataclass(frozen=True)
@@ -218,15 +223,13 @@ def averages(rows: Array, groups: Array, weights: Array, count: int) -> Array:
 
 
 def _values(upload: Upload, piece_means: Callable[[Upload], Array]) -> Array:
-    if "seen" in upload:
-        return np.where(upload["seen"] > 0, piece_means(upload), np.nan)
-    if "sizes" in upload:
-        return piece_means(upload)
-    vectors = unit_rows(upload["vectors"])
-    return vectors * np.where(vectors.sum(axis=1) < 0, -1, 1)[:, None]  # Fed-SC's sign is random
-
-
-def _squared_length(upload: Upload) -> float:
-    """Of a typical piece's mean, or of all its axes."""
-    squares = np.sum(upload["vectors"] ** 2, axis=1)
-    return float(squares @ upload["sizes"][upload["owners"]] / max(upload["sizes"].sum(), 1))
+    if "sizes" not in upload:
+        vectors = unit_rows(upload["vectors"])  # Fed-SC's has a random sign
+        return vectors * np.where(vectors.sum(axis=1) < 0, -1, 1)[:, None]
+    means = piece_means(upload)
+    if "centre" in upload:
+        return np.where(upload.get("seen", 1) > 0, means, np.nan)
+    # A signal's is only a direction. It gets the length that its records' scatter leaves.
+    first = upload["vectors"][np.unique(upload["owners"], return_index=True)[1]]
+    along, across = np.sum(means * first, axis=1), np.maximum(1 - np.sum(first**2, axis=1), 1e-12)
+    return means * (np.abs(along) / np.sqrt(along**2 + across))[:, None]

@@ -9,7 +9,7 @@ from fedsc.numerics.standardising import reciprocal
 from fedsc.verdict.pieces import Pieces, averages
 
 FOLLOWS_SITES = 0.8
-_UNLIKE = 0.7  # of the distance to the nearest other cluster
+_UNLIKE = 0.4, 0.65  # of the distance to the nearest other cluster
 _STEPS = 20
 
 
@@ -24,7 +24,7 @@ def site_overlap(sizes: Array) -> float:
 def mismatches(pieces: Pieces, labels: Array, corrected: bool) -> Array:
     """(clusters, sites): where a site's part of a cluster is unlike the other sites' parts.
 
-    It is if it lies about as far from them as another cluster does. Under batch correction each
+    It is if it lies some half as far from them as another cluster. Under batch correction each
     site first gets the shift that fits best. That always fits a site with one cluster, so such a
     site is unlike the others if the shift is that far.
     """
@@ -44,11 +44,17 @@ def mismatches(pieces: Pieces, labels: Array, corrected: bool) -> Array:
     totals = counts.sum(axis=1)
     centres = averages(parts, clusters, sizes, n_clusters)
     others = np.where(np.eye(n_clusters) + (totals == 0), np.inf, cdist(centres, centres))
-    elsewhere = reciprocal(totals[clusters] - sizes)
-    squares = np.sum((parts - centres[clusters]) ** 2, axis=1) * (totals[clusters] * elsewhere) ** 2
-    by_chance = parts.shape[1] * pieces.scatter[sites] ** 2 * (1 / sizes + elsewhere)
+    # The mean squared distance to the other parts, less what sampling alone puts there.
+    squares = np.sum((parts - centres[clusters]) ** 2, axis=1)
+    squares -= parts.shape[1] * pieces.scatter[sites] ** 2 * (1 / sizes - 1 / totals[clusters])
+    squares = totals[clusters] * squares + np.bincount(clusters, sizes * squares)[clusters]
+    squares *= reciprocal(totals[clusters] - sizes)
+    # A correction hides half of a difference, so then one beyond the records' scatter counts too.
+    limits = np.outer(_UNLIKE, others.min(axis=1)[clusters])
+    limit = np.clip(np.sqrt(2 * parts.shape[1]) * pieces.scatter[sites], *limits)
+    limit = limit if corrected else limits[1]
     found = np.zeros(counts.shape, bool)
-    found[clusters, sites] = squares - by_chance > (_UNLIKE * others.min(axis=1)[clusters]) ** 2
+    found[clusters, sites] = squares > limit**2
     return found
 
 
