@@ -36,14 +36,12 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
         shares = records.sum(axis=0) / (records.sum() or 1)
         expected = np.outer(records.sum(axis=1), shares)
         records = (records - expected) * reciprocal(np.sqrt(expected))
-    seen = ~np.isnan(records)
-    centre = np.sum(records, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
-    centred = np.where(seen, records - centre, 0)
+    centred = _centred(records) if kind == "table" else records - records.mean(axis=0)
     columns = _most_varied(centred)
     standard = _standardised(centred[:, columns])
     pairs = ~np.eye(len(columns), dtype=bool)
     if kind == "table":  # the levels of a category exclude each other
-        present = ((records != 0) & seen)[:, columns].astype(np.float32)
+        present = (np.nan_to_num(records[:, columns]) != 0).astype(np.float32)
         pairs &= present.T @ present > 0
     squares = standard**2
     # Centring makes the records' products agree by one part in their number.
@@ -109,6 +107,13 @@ def _agreement(total: Array, own: Array, pairs: Array) -> tuple[float, float]:
     if not own.any():
         return _UNTESTED
     return float(np.mean(total**2 - own)), float(2 * np.sqrt(np.mean(own**2) / len(own)))
+
+
+def _centred(records: Array) -> Array:
+    """With 0 for a gap."""
+    seen = ~np.isnan(records)
+    centre = np.sum(records, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+    return np.where(seen, records - centre, 0)
 
 
 def _most_varied(centred: Array) -> Array:

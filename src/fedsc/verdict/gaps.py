@@ -28,6 +28,7 @@ _WELL_TIED = 0.3  # the share of a piece's ties that leave it, at least, within 
 _LEAST_WIDTH = 0.08  # of a piece, over the distance between the clusters
 _THINNEST_CUT = 3  # records' worth of ties, through any lump
 _FEW_CATEGORIES = 3
+_OPPOSITE, _FEW_BETWEEN = -0.8, 0.035  # a cosine, and a share of the records
 _GRID = np.linspace(-0.6, 0.6, 25)  # the means are at ±0.5; further out, a bent path piles up
 
 
@@ -129,11 +130,16 @@ class _Pair:
         self.cells = 2 * self.sites + self.second  # a cluster at a site
         self.ties = pieces.ties[rows][:, rows].tocoo()
         self.scatter = pieces.scatter[pieces.sites[rows]]
+        self.rows = rows
 
     def density_dip(self, means: Array) -> Gap:
         """A piece is a bell as wide as its own scatter and its ties to other pieces suggest."""
         places, distance = self._along_line(means)
         if distance <= 0:
+            return Gap.NONE
+        # Scaled to length 1, a long lump about the origin crowds at two poles, with few between.
+        between = np.abs(places) < (0.3 if self.pieces.private else 0.4)
+        if self._are_poles() and np.average(between, weights=self.sizes) > _FEW_BETWEEN:
             return Gap.NONE
         rows, ties = self.ties.row, self.ties.data
         # A piece's strongest ties are to those next to it. Its weak ones go anywhere.
@@ -172,6 +178,14 @@ class _Pair:
             most = most[squares[most] > 0.1 * squares.max()]
             return self.means * ~np.isin(categories, most), tuple(most.tolist())
         return self.means, ()
+
+    def _are_poles(self) -> bool:
+        if self.pieces.kind != "signal" and not (
+            self.pieces.private and self.pieces.kind == "embedding"
+        ):
+            return False
+        ends = averages(self.pieces.values[self.rows], self.second.astype(int), self.sizes, 2)
+        return bool(np.dot(*unit_rows(ends)) < _OPPOSITE)
 
     def _along_line(self, means: Array) -> tuple[Array, float]:
         """Each piece's place, and the distance between the clusters, which is the places' unit.

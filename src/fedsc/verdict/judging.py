@@ -130,7 +130,7 @@ def _of_chance(pieces: Pieces, labels: Array, gap: bool, agreement: float) -> It
     small = " If the records have clusters, the sites are too small for this ε." * pieces.private
     if not gap and not beyond_chance(pieces, labels):
         yield f"The features are independent, and no gap separates the clusters.{small}"
-    elif not gap and agreement < _ARBITRARY:
+    elif not gap and pieces.private and agreement < _ARBITRARY:
         yield (
             "No gap separates the clusters, and another run gives others: they agree to only "
             f"{max(agreement, 0):.0f}%.{small}"

@@ -4,12 +4,11 @@ Neither matching no other site nor scattering more is odd: a site may hold class
 """
 
 from enum import IntEnum
-from itertools import combinations
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fedsc.federation.messages import Upload
 from fedsc.numerics.points import Array
 from fedsc.numerics.standardising import reciprocal
 from fedsc.verdict.dependence import unstructured
@@ -46,17 +45,20 @@ def oddities(pieces: Pieces) -> Array:
 
 def copies(pieces: Pieces) -> dict[int, int]:
     """Each site whose upload is of the same records as an earlier one's, with that one."""
-    pairs = reversed(list(combinations(np.flatnonzero(pieces.totals).tolist(), 2)))
-    return {b: a for a, b in pairs if _same_records(pieces.uploads[a], pieces.uploads[b])}
+    marks = {int(site): _mark(pieces, site) for site in np.flatnonzero(pieces.totals)}
+    pairs = pairwise(sorted(marks, key=marks.__getitem__))
+    return {max(a, b): min(a, b) for a, b in pairs if np.allclose(marks[a], marks[b], 2e-5, 0)}
 
 
-def _same_records(one: Upload, other: Upload) -> bool:
-    if "structure" in one and "structure" in other and one["structure"][1] < 1:
+def _mark(pieces: Pieces, site: int) -> tuple[float, ...]:
+    upload = pieces.uploads[site]
+    if "structure" in upload and upload["structure"][1] < 1:
         # Unlike the pieces, it does not depend on the site's name.
-        return one["sizes"].sum() == other["sizes"].sum() and np.allclose(
-            one["structure"], other["structure"], rtol=2e-5, atol=0
-        )
-    return np.array_equal(one["vectors"], other["vectors"])
+        return pieces.totals[site], *upload["structure"]
+    vectors = upload["vectors"]
+    return pieces.totals[site], *np.random.default_rng(0).standard_normal(
+        (2, vectors.size)
+    ) @ vectors.ravel()
 
 
 def _noise(pieces: Pieces) -> list[int]:
