@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 CHECK_PYTHON = $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedsc needs Python 3.11 or newer: make PYTHON=python3.11")'
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test quick install site site-all lint lock schema
+.PHONY: run test quick install site site-all lint lock schema pins
 
 run: $(INSTALLED)
 	$(BIN)/fedsc run
@@ -49,6 +49,10 @@ lock: $(INSTALLED)
 	$(LOCK) pyproject.toml --all-extras --output-file requirements.lock
 	$(LOCK) --group site-all --output-file requirements-site-all.lock
 	$(LOCK) --group site --constraint requirements-site-all.lock --output-file requirements-site.lock
+	$(BIN)/python -m fedsc.sweep.config.reference
 
 schema: $(INSTALLED)
 	$(BIN)/python -m fedsc.sweep.config.reference
+
+pins: $(INSTALLED)
+	$(BIN)/python tests/workflow/test_pins.py $(if $(AFRESH),--afresh)

@@ -1,25 +1,31 @@
-# What the jobs import, for `--sdm conda`. fedsc itself is the copy that starts the run.
+# What the jobs import, for `--sdm conda`. `make schema` writes it from pyproject.toml.
 channels:
   - conda-forge
 dependencies:
-  - python =3.12
-  - anndata >=0.12
-  - h5py >=3.11
-  - numba >=0.61
-  - numpy >=2
-  - pandas >=2.2
-  - pillow >=10
-  - pooch >=1.8
-  - psutil >=6
-  - pyarrow >=16
-  - pydantic >=2.9,<3
-  - pyyaml >=6
-  - requests >=2.32
-  - scikit-learn >=1.6
-  - scipy >=1.15
-  - threadpoolctl >=3.5
-  - tqdm >=4.66
+  - python>=3.11
+  - anndata>=0.12
+  - charset-normalizer>=3.4
+  - filelock>=3.16
+  - h5py>=3.11
+  - joblib>=1.3
+  - numba>=0.61,<0.69
+  - numpy>=2
+  - openpyxl>=3.1
+  - pandas>=2.2.2
+  - pillow>=10
+  - platformdirs>=4
+  - pooch>=1.8
+  - psutil>=6
+  - pyarrow>=17
+  - pydantic>=2.11,<3
+  - pyyaml>=6
+  - requests>=2.32
+  - scikit-learn>=1.6
+  - scipy>=1.15
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
   - pip
   - pip:
       - kymatio>=0.3
+      - opendp>=0.13
       - python-calamine>=0.3

@@ -1,10 +1,15 @@
 """Paired comparisons, ranks and LaTeX tables."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from fedsc.reporting.comparisons import average_ranks, compare, holm
+from fedsc.reporting.latex import latex_overview
+from fedsc.reporting.overview import overview
 from fedsc.reporting.results import Experiment, pool_seeds
 from fedsc.reporting.sweep_page import write_report
 
@@ -49,25 +54,63 @@ def test_average_ranks_agree_with_scipy_among_the_shared_methods():
     assert (ranks, count) == (pytest.approx(dict(zip("abcd", expected, strict=True))), 6)
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_latex_and_stay_in_their_folder(tmp_path):
     scores = {r"[a]_50% \input{x}": [80, 84], "b": [70, 70]}
     write_report([experiment(scores, "fig 1"), experiment(scores, "../up")], tmp_path)
     text = (tmp_path / "tables/fig 1.tex").read_text()
     row = r"{[}a]\_50\% \textbackslash{}input\{x\} & 2 & \textbf{82.00 $\pm$ 2.83} \\"
     assert row in text
-    assert len(list(tmp_path.glob("tables/*.tex"))) == len(list(tmp_path.rglob("*.tex"))) == 2
-    assert all(path.read_bytes()[:4] == b"%PDF" for path in tmp_path.glob("figures/*.pdf"))
+    assert len(list(tmp_path.glob("tables/*.tex"))) == len(list(tmp_path.rglob("*.tex"))) == 3
+    assert [path.read_bytes()[:4] for path in tmp_path.glob("figures/*.pdf")] == [b"%PDF"] * 2
     (tmp_path / "tables/mine.tex").write_text("mine")
     write_report([experiment(scores)], tmp_path)
-    assert {path.name for path in tmp_path.glob("tables/*")} == {"e.tex", "mine.tex"}
+    assert {path.name for path in tmp_path.glob("tables/*")} == {
+        "e.tex",
+        "mine.tex",
+        f"summary-{tmp_path.name}.tex",
+    }
 
 
-def test_latex_marks_what_was_pooled_and_bolds_no_score_without_a_rival(tmp_path):
-    made = experiment({"a": [80], "b": [70]})
+def test_latex_marks_what_was_pooled_and_bolds_only_the_best_federated_rival(tmp_path):
+    made = experiment({"a": [80], "b": [95]})
     made.rows[0] |= {"pooled": "features", "acc_took_part": 90}
     made.rows[1] |= {"pooled": "features and method"}
     write_report([made], tmp_path)
     text = (tmp_path / "tables/e.tex").read_text()
     assert r"a$^\ddagger$ & 1 & \textbf{80.00} & 90.00 \\" in text
-    assert r"b$^\dagger$$^\ddagger$ & 1 & 70.00 & -- \\" in text
+    assert r"b$^\dagger$$^\ddagger$ & 1 & 95.00 & -- \\" in text
     assert r"$^\dagger$Pooled method. $^\ddagger$Pooled features." in text
+
+
+def test_a_method_that_cannot_label_absent_devices_is_compared_on_the_others(tmp_path):
+    made = experiment({"labels all": [90, 91, 92], "cannot": [57, 58, 59]})
+    for row in made.rows:
+        able = row["method"] == "labels all"
+        row |= {"acc_took_part": row["acc"] + 36 * (not able), "devices_unlabelled": 3 * (not able)}
+    [found] = compare("e", pool_seeds(made), "acc")
+    assert (found.difference, found.conclusion, found.devices) == (-3, "lower", "took part")
+    write_report([made], tmp_path)
+    assert r"cannot$^*$ & 3 & \textbf{94.00" in (tmp_path / "tables/e.tex").read_text()
+
+
+def wide_table():
+    scores = {"a_long_name_for_a_method_of_ours": [100, 80], "rival": [70, 71], "pooled": [99, 99]}
+    made = [experiment(scores, name) for name in ("sc_pancreas_5tech_by_donor", *"abcdef")]
+    for row in (row for each in made for row in each.rows if row["method"] == "pooled"):
+        row["pooled"] = "method"
+    return latex_overview(overview([(each, pool_seeds(each)) for each in made]))
+
+
+def test_the_table_of_methods_by_data_sets_has_every_cell():
+    text = wide_table()
+    assert text.count(r"\textbf{90.0 $\pm$ 14.1}") == text.count(r"\textbf") == 7
+    assert text.count(r"99.0 $\pm$ 0.0$^\dagger$") == text.count(r"70.5 $\pm$ 0.7") == 7
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_table_of_methods_by_data_sets_fits_the_page(tmp_path):
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}\noindent"
+    (tmp_path / "a.tex").write_text(f"{start}\n{wide_table()}\\end{{document}}")
+    command = ["pdflatex", "-interaction=nonstopmode", "a.tex"]
+    assert b"Overfull" not in subprocess.check_output(command, cwd=tmp_path)

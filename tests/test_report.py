@@ -187,6 +187,31 @@ def test_unlabelled_data_is_drawn_by_time(tmp_path, figures):
     assert [bar.get_width() for bar in axes.patches] == [0.1, 500]
 
 
+def test_accuracy_is_drawn_against_bits_and_rounds_and_pooled_methods_are_marked(tmp_path, figures):
+    sweep = experiment({"methods.a.rounds": [1, 5]}, methods="abc")
+    for row in sweep.rows:
+        count = row.get("methods.a.rounds", 1)
+        costs = {
+            "rounds": count,
+            "bits_up": 900 * count,
+            "bits_down": 100,
+            "acc": row["acc"] + count,
+        }
+        row |= {"pooled": "method"} if row["method"] == "c" else costs
+    write_report([sweep], tmp_path)
+    by_bits, by_rounds = (
+        [line.get_xydata().tolist() for line in f.axes[0].lines] for f in figures[1:]
+    )
+    assert by_bits == [[[1000, 83], [4600, 87]], [[1000, 83]], [[0, 82], [1, 82]]]
+    assert by_rounds[:2] == [[[1, 83], [5, 87]], [[1, 83]]]
+    for figure in figures:
+        assert [text.get_text() for text in figure.legends[0].get_texts()] == [
+            "a",
+            "b",
+            "c (pooled)",
+        ]
+
+
 def test_names_stay_text(tmp_path, figures):
     odd = "_<b>$\\oops^$"
     sweep = experiment({"case": [odd, "plain"], "x": [1, 2]}, methods=[odd], name=odd)

@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
+from sklearn.metrics import cohen_kappa_score
 
 from fedsc.evaluation import scores
 from fedsc.evaluation.connectivity import class_connectivity, induced_connectivity
@@ -48,3 +49,16 @@ def test_induced_connectivity_equals_that_of_the_graph_on_all_points(seed):
     whole = (weights + np.eye(6))[np.ix_(nodes, nodes)] - np.eye(80)
     found = induced_connectivity(sparse.csr_array(weights), scores.piece_classes(truth, nodes))
     np.testing.assert_allclose(found, class_connectivity(sparse.csr_array(whole), truth), atol=1e-9)
+
+
+@pytest.mark.parametrize("clusters", [3, 4, 6])
+def test_kappa_is_cohens_after_the_best_matching_and_purity_counts_majorities(clusters):
+    rng = np.random.default_rng(clusters)
+    truth = rng.integers(4, size=500)
+    found = np.where(rng.random(500) < 0.6, (truth + 1) % clusters, rng.integers(-1, clusters, 500))
+    table = np.array([np.bincount(truth[found == k], minlength=4) for k in range(clusters)])
+    names = dict(zip(*linear_sum_assignment(table, maximize=True), strict=True))
+    expected = cohen_kappa_score(truth, [names.get(k, -1) for k in found])
+    assert scores.matched_kappa(truth, found) == pytest.approx(100 * expected)
+    assert scores.purity(truth, found) == pytest.approx(table.max(axis=1).sum() / 5)
+    assert scores.matched_kappa(truth, found * 0 - 1) == scores.accuracy(truth, found * 0 - 1) == 0

@@ -20,6 +20,8 @@ _HOMES = {
     "MethodSettings": "federation.method",
     "check_method": "federation.contract",
     "snakefile": "sweep.bundle",
+    "trial_labels": "sweep.targets",
+    "load_trial": "sweep.targets",
     "FedSCWarning": "errors",
     "InputError": "errors",
 }

@@ -9,6 +9,8 @@ import numpy as np
 from helpers import ROOT, subspace_points
 from workflow.workspace import assert_same_labels, small_experiment
 
+import fedsc
+
 USERS_WORKFLOW = """
 import fedsc
 
@@ -107,3 +109,71 @@ def test_forcing_all_keeps_the_users_archive_and_a_partial_run_fails(workspace):
 
     workspace.configure(small_experiment())
     assert workspace.run("--", "--omit-from", "partition", check=False).returncode == 1
+
+
+DOWNSTREAM = """
+import fedsc
+
+configfile: "c.yaml"
+
+module clustering:
+    snakefile: fedsc.snakefile()
+    config: config
+
+use rule * from clustering as fedsc_*
+
+rule chosen:
+    input: fedsc.trial_labels(config, experiment="small", method="ssc", seed=[0, 2])
+    output: "chosen.txt"
+    shell: "echo {input} > {output}"
+
+rule typed:
+    input: lambda _: Path("chosen.txt").read_text().split()[0]
+    output: touch("typed.txt")
+
+rule mistyped:
+    input: fedsc.trial_labels(config, method="scc")
+"""
+
+
+def test_a_rule_builds_only_its_trials_and_runs_again_when_they_change(workspace, monkeypatch):
+    def configure(**settings):
+        experiment = small_experiment(seeds=[0, 1, 2])
+        experiment["methods"] = {"ssc": {"method": "fed-sc"} | settings, "k": {"method": "k-fed"}}
+        workspace.configure(experiment)
+
+    def chosen():
+        assert "Warning" not in workspace.snakemake("--cores", 2)
+        assert "Nothing to be done" in workspace.snakemake("--cores", 2)
+        return (workspace.folder / "chosen.txt").read_text().split()
+
+    (workspace.folder / "Snakefile").write_text(DOWNSTREAM)
+    configure()
+    listed = re.findall("Would run: (.*)", workspace.snakemake("--dry-run"))
+    assert listed == ["small: ssc seed=0", "small: ssc seed=2"]
+    first = chosen()
+    made = dict.fromkeys(("shards", "local", "central", "labels", "scores"), 2)
+    assert workspace.jobs_since({}) == made
+    monkeypatch.chdir(workspace.folder)
+    assert fedsc.trial_labels("c.yaml", method="ssc", seed=[0, 2])() == first
+
+    configure(central="tsc")
+    assert "belongs to no trial" in workspace.snakemake("-c1", "typed.txt", check=False)
+    assert "did you mean 'ssc'" in workspace.snakemake("-c1", "mistyped", check=False)
+    assert not set(first) & set(chosen())
+    configure()
+    before = workspace.outputs()
+    assert (chosen(), workspace.outputs()) == (first, before)
+
+
+def test_a_trials_labels_can_be_asked_for_by_their_path(finished):
+    path = f"{finished.rows()[0]['folder']}/labels.h5"
+    labels = finished.labels(finished.rows()[0])
+    finished.configure(small_experiment(seeds=[0, 1]))
+    before = finished.outputs()
+    finished.run("--", path)
+    assert finished.outputs() == before
+    (finished.folder / path).unlink()
+    finished.run("--", path)
+    assert finished.jobs_since(before) == {"labels": 1, "scores": 1}
+    assert_same_labels(finished.labels(finished.rows()[0]), labels)

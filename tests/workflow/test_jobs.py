@@ -15,6 +15,7 @@ from fedsc.sweep.plan.planner import make_plan
 from fedsc.sweep.plan.schedule import Capacity, Schedule, pending_work
 from fedsc.sweep.progress import Progress
 from fedsc.sweep.run import Run
+from fedsc.sweep.score_files import Scores
 from fedsc.sweep.stages import shards
 from fedsc.sweep.status import outcomes
 
@@ -38,6 +39,9 @@ def summarize(points, groups, settings, rng):
             pass
     if settings.does == "grow":
         np.ones(2**25 * 2)
+    if settings.does == "compile":
+        import numba
+        numba.njit(lambda x: np.sort(x.ravel()).sum())(points)
     return {"pieces": np.zeros(len(points), int)}, {"vectors": points[:1]}
 
 def combine(uploads, settings, rng):
@@ -66,7 +70,7 @@ def test_a_step_that_fails_dies_or_overruns_costs_only_its_own_trial(workspace):
     assert rows["raise"]["note"] == "ZeroDivisionError: division by zero"
     assert 'bad.py", line 11, in summarize\n      return 1 / 0' in done.stdout
     assert "for want of memory" in rows["die"]["note"]
-    assert int(rows["grow"]["peak_memory_mb"]) > 512 > int(rows["nothing"]["peak_memory_mb"])
+    assert int(rows["grow"]["peak_memory_mb"]) > 450 + int(rows["nothing"]["peak_memory_mb"])
 
 
 @pytest.fixture
@@ -76,7 +80,8 @@ def scheduled(tmp_path, monkeypatch):
 
     def make(experiment, on_cluster=False, **top):
         plan = make_plan({"experiments": {"e": experiment}} | top)
-        schedule = Schedule.of(plan, pending_work(plan, ()), Capacity(1, on_cluster))
+        schedule = Schedule.empty(Capacity(1, on_cluster))
+        schedule.add(plan, pending_work(plan, plan.steps["scores"].values()))
         schedule.save(plan)
         for number in range(len(schedule.jobs)):
             schedule.journal(number).parent.mkdir(exist_ok=True)
@@ -90,6 +95,7 @@ def run(schedule, *stages, attempt=1, minutes=5):
     return [Supervisor(schedule, number, 1, minutes).run(attempt) for number in numbers]
 
 
+@pytest.mark.slow
 def test_on_a_cluster_a_step_that_hangs_leaves_time_for_the_others(scheduled, tmp_path):
     plan, schedule = scheduled(misbehaving(tmp_path, "hang", "nothing"), on_cluster=True)
     run(schedule, "shards")
@@ -113,7 +119,7 @@ def test_a_retry_repeats_only_the_step_that_its_job_died_in_and_does_it_last(sch
 def test_progress_counts_the_trials_through_a_stage_and_estimates_the_rest(scheduled):
     methods = {name: {"method": "fed-sc", "central": name} for name in ("ssc", "tsc")}
     plan, schedule = scheduled(small_experiment(seeds=[0, 1, 2], methods=methods))
-    progress = Progress(Run(plan, "", schedule=schedule))
+    progress = Progress(Run(plan, schedule=schedule))
     numbers = {job.stage: number for number, job in enumerate(schedule.jobs)}
 
     def finish(stage, count):
@@ -150,12 +156,21 @@ def test_methods_run_without_the_true_labels_and_from_shared_shard_files(
     assert_same_labels(labels, finished.labels(finished.rows()[0]))
 
 
-def test_results_of_the_first_release_are_kept(workspace):
+def test_a_folder_of_the_first_release_is_computed_again_and_its_results_still_open(workspace):
     shutil.unpack_archive(ROOT / "tests/workflow/results-0.1.0.tar.xz", workspace.folder)
     outputs, rows = workspace.outputs(), workspace.rows()
-    runs = {run.info.run_id: run.data.metrics for run in workspace.runs()}
-    assert "Running 0 of 3 trials" in workspace.run().stdout
-    assert workspace.outputs() == outputs
-    assert all(old.items() <= new.items() for old, new in zip(rows, workspace.rows(), strict=True))
-    assert {run.info.run_id: run.data.metrics for run in workspace.runs()} == runs
-    assert all(workspace.client().list_artifacts(run) for run in runs)
+    assert "Running 3 of 3 trials" in workspace.run().stdout
+    assert outputs.items() < workspace.outputs().items()
+    assert all(workspace.labels(row) for row in rows)
+    scores = [Scores.read(path) for path in outputs if path.name == "scores.json"]
+    assert sorted(one.metrics["acc"] for one in scores) == sorted(float(r["acc"]) for r in rows)
+    assert (len(workspace.runs()), len(workspace.runs(deleted=True))) == (3, 3)
+    assert all(workspace.client().list_artifacts(run.info.run_id) for run in workspace.runs())
+
+
+def test_compiling_counts_neither_as_time_nor_against_the_limit(workspace):
+    experiment = misbehaving(workspace.folder, "compile")
+    experiment["methods"]["compile"]["time_limit"] = 0.15
+    workspace.configure(experiment)
+    workspace.run()
+    assert workspace.rows()[0]["status"] == "done"

@@ -11,10 +11,12 @@ from contextlib import closing, contextmanager, suppress
 from unittest.mock import Mock
 
 import psutil
+import pytest
 import requests
+from workflow.workspace import Workspace, small_experiment
 
 from fedsc.tracking.runs import Run, Tracker
-from fedsc.tracking.store import STORE, empty_store, store_uri
+from fedsc.tracking.store import STORE, empty_store
 from fedsc.tracking.views import CONDITION
 
 
@@ -46,10 +48,11 @@ def serving(words, port, cwd):
 
 
 def test_logging_twice_adds_nothing_and_a_deleted_store_is_rebuilt(finished):
+    finished.fedsc("run", "c.yaml", "--", "--keep-going")  # which settles the copy in its place
     before, [run] = finished.outputs(), finished.runs()
     shutil.rmtree(finished.results / "mlflow-artifacts")
     finished.run()
-    assert len(finished.client().list_artifacts(run.info.run_id)) == 1
+    assert len(finished.client().list_artifacts(run.info.run_id)) == 2  # a figure, and code/
     [again] = finished.runs()
     assert (again.info.run_id, finished.runs(deleted=True)) == (run.info.run_id, [])
     assert len(finished.client().get_metric_history(run.info.run_id, "acc")) == 1
@@ -65,13 +68,26 @@ def test_logging_twice_adds_nothing_and_a_deleted_store_is_rebuilt(finished):
 
 
 def test_a_copied_folder_opens_in_the_ui_with_its_figures(finished):
+    [before], finished = (
+        finished.runs(),
+        Workspace(finished.folder.rename(finished.folder.with_name("why? 100%25 #1"))),
+    )
     with serving(["fedsc", "ui"], free_port(), finished.folder) as address:
         [run] = finished.runs(address)
+        assert (run.data.metrics, run.data.params) == (before.data.metrics, before.data.params)
         assert run.info.artifact_uri.startswith(finished.results.as_uri())
         [figure] = finished.results.glob("figures/*.png")
         query = {"run_uuid": run.info.run_id, "path": figure.name}
         served = requests.get(f"{address}/get-artifact", query, timeout=60)
         assert served.content == figure.read_bytes()
+
+
+def test_a_question_mark_in_the_path_does_not_move_the_store(finished, tmp_path):
+    odd = Workspace(finished.folder.rename(tmp_path / "what?x=1"))
+    odd.configure(small_experiment(seeds=[0, 1]))
+    assert "MLflow: fedsc ui" in odd.run().stdout
+    assert list(tmp_path.iterdir()) == [odd.folder]
+    assert len(Workspace(odd.folder.rename(tmp_path / "plain")).runs()) == 2
 
 
 def test_an_unreachable_server_costs_nothing_and_the_next_run_catches_up(finished, tmp_path):
@@ -100,21 +116,22 @@ def trial(key, acc=50.0):
     return Run(key, key, "FINISHED", {"method": "m"}, {"acc": acc}, {CONDITION: "m"})
 
 
+@pytest.mark.slow
 def test_on_a_server_colleagues_runs_stay_and_one_refusal_stops_nothing_else(tmp_path, monkeypatch):
     (tmp_path / STORE).write_bytes(empty_store())
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", store_uri(tmp_path))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / STORE}")
     (tmp_path / "figure.png").touch()
     monkeypatch.setenv("LOGNAME", "colleague")  # who works in a copy of our folder
     theirs = Tracker(tmp_path, "folder")
     for name in ("shared", "closed"):
         theirs.log_scores(name, "", [trial("same"), trial("other")])
     client = theirs.client
-    client.delete_run(theirs.logged["shared"][0].info.run_id)
+    client.delete_run(theirs.logged["shared"][0][0].info.run_id)
     client.delete_experiment(client.get_experiment_by_name("closed").experiment_id)
 
     def their_runs():
-        ids = [run.info.run_id for runs in theirs.logged.values() for run in runs]
+        ids = [run.info.run_id for runs in theirs.logged.values() for run, _ in runs]
         return [client.get_run(run_id).to_dictionary() for run_id in ids]
 
     before = their_runs()
@@ -124,9 +141,9 @@ def test_on_a_server_colleagues_runs_stay_and_one_refusal_stops_nothing_else(tmp
         ours.log_scores(name, "", [trial("same", 60), trial("new", 70)])
     failing = Mock(side_effect=[OSError("no room"), None])
     monkeypatch.setattr(ours.client, "log_artifact", failing)
-    ours.log_figures({"shared": [tmp_path / "figure.png"]})
+    ours.log_artifacts({"shared": [tmp_path / "figure.png"]})
     assert their_runs() == before
-    logged = [client.get_run(run.info.run_id).data for run in ours.logged["shared"]]
+    logged = [client.get_run(run.info.run_id).data for run, _ in ours.logged["shared"]]
     assert [(run.metrics["acc"], "fedsc.figures" in run.tags) for run in logged] == [
         (60, False),
         (70, True),

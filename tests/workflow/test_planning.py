@@ -17,7 +17,6 @@ from fedsc import readers
 from fedsc.errors import InputError
 from fedsc.methods import k_fed
 from fedsc.sweep.config import reference
-from fedsc.sweep.config.plugins import find_method
 from fedsc.sweep.config.sources import Outline
 from fedsc.sweep.config.trials import Dealing
 from fedsc.sweep.plan.planner import make_plan, plan_file
@@ -50,6 +49,8 @@ def test_shipped_configs_plan_and_match_the_json_schema(path):
 def test_the_schema_and_the_key_reference_are_up_to_date():
     assert reference.SCHEMA_FILE.read_text().strip() == reference.json_schema(), "run `make schema`"
     assert reference.README.read_text() == reference.readme(), "run `make schema`"
+    assert reference.ENVIRONMENT.read_text() == reference.environment(), "run `make schema`"
+    assert "openpyxl>=3.1" in yaml.safe_load(reference.environment())["dependencies"]
     own = small_experiment(methods={"a": {"method": "my_method.py:METHOD", "centres": 3}})
     jsonschema.validate({"experiments": {"e": own}}, json.loads(reference.json_schema()))
     typo = {"experiments": {"e": small_experiment(methods={"a": {"method": "ssc", "gama": 3}})}}
@@ -81,6 +82,14 @@ def test_the_schema_and_the_key_reference_are_up_to_date():
         ({"sweep": {"data.noise": [0]}, "cases": {"a": {"data.noise": 1}}}, "also swept"),
         ({"methods": {"a": {"method": "fedsc"}}}, "did you mean 'fed-sc'"),
         ({"methods": {"a": "fed-sc"}}, "give its keys"),
+        ({"metrics": {"acc": "math:hypot"}}, "the table has such a column"),
+        ({"metrics": {"a/b": "math:hypot"}}, "cannot be a name"),
+        ({"metrics": {"m": "math:sqrt"}}, r"must be a function of \(truth, labels\)"),
+        ({"metrics": {"m": {"metric": "operator:eq", "best": "up"}}}, "choose from highest"),
+        ({"data": {"source": "math:pi"}}, "is not a function"),
+        ({"data": {"source": "os:getcwd"}}, "what os:getcwd returned"),
+        ({"data": {"source": "math:sqrt"}}, "(?s)math:sqrt failed.*TypeError"),
+        ({"data": {"source": "numpy:eye", "n": 3}}, r"data\.n: unknown key"),
         ({"plot": ["accuracy"]}, "no score 'accuracy'"),
         ({"published": [{"method": "ssc", "acc": "high"}]}, "a score with a number"),
         ({"published": [{"method": "ssc", "case": "b", "acc": 1}], "cases": {"a": {}}}, "no trial"),
@@ -151,7 +160,6 @@ def test_a_raised_version_renames_exactly_the_steps_that_use_it(monkeypatch):
     config = {"e": small_experiment(methods=methods), "f": small_experiment(**sites)}
 
     def steps():
-        find_method.cache_clear()
         made = make_plan({"experiments": config})
         return {f"{stage}/{key}" for stage, own in made.steps.items() for key in own}
 
@@ -160,7 +168,6 @@ def test_a_raised_version_renames_exactly_the_steps_that_use_it(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(module, name, value)
             renamed = steps() - before
-        find_method.cache_clear()
         return sorted(re.sub(r"(-seed-0)?-\w+$", "", step) for step in renamed)
 
     later = ("central", "labels", "local", "scores")
@@ -172,7 +179,9 @@ def test_a_raised_version_renames_exactly_the_steps_that_use_it(monkeypatch):
 
 
 def schedule(made, slots, **capacity):
-    return Schedule.of(made, pending_work(made, ()), Capacity(slots, **capacity))
+    jobs = Schedule.empty(Capacity(slots, **capacity))
+    jobs.add(made, pending_work(made, made.steps["scores"].values()))
+    return jobs
 
 
 def test_jobs_share_steps_fill_the_slots_and_wait_for_what_they_read():

@@ -5,11 +5,9 @@ import multiprocessing
 import os
 import resource
 import shutil
+import signal
 import socket
-import subprocess
-import sys
 import time
-from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -54,6 +52,54 @@ def test_only_what_is_new_runs_and_clean_removes_only_what_is_old(finished):
     assert finished.outputs() == everything
     finished.fedsc("clean", "--yes")
     assert finished.outputs() == before
+
+
+def test_each_configs_outputs_stay_until_its_folder_is_deleted(finished):
+    def paper():
+        return {
+            p: p.read_bytes()
+            for d in ("figures", "tables")
+            for p in finished.results.glob(f"{d}/*")
+        }
+
+    first, outputs, rows = paper(), finished.outputs(), finished.rows()
+    finished.configure(small_experiment(seeds=[1]), "b.yaml", "other")
+    finished.configure(small_experiment(seeds=[2]), "same-name.yaml")
+    finished.fedsc("run", "b.yaml")
+    assert first.items() < paper().items()
+    finished.fedsc("run", "same-name.yaml")
+    finished.fedsc("clean", "--yes")
+    assert outputs.items() < finished.outputs().items()
+    assert finished.table("configs/c/metrics.tsv") == rows != finished.rows()
+    assert sorted(run.data.params["seed"] for run in finished.runs()) == ["0", "2"]
+
+    finished.configure(small_experiment(seeds=[1]), "b.yaml", "renamed")
+    finished.fedsc("run", "b.yaml")
+    assert {path.name for path in paper() if path.suffix == ".tex"} == {
+        f"{name}.tex"
+        for name in ("small", "renamed", "summary-b", "summary-c", "summary-same-name")
+    }
+    shutil.rmtree(finished.results / "configs/c")
+    finished.fedsc("clean", "--yes")
+    assert not outputs.keys() & finished.outputs().keys()
+
+
+def test_a_sites_damaged_or_deleted_csv_is_written_again(workspace):
+    points = subspace_points(0)[0]
+    for name, own in zip("ab", np.split(points, 2), strict=True):
+        header = ",".join(f"x{n}" for n in range(30))
+        np.savetxt(workspace.folder / f"{name}.csv", own, delimiter=",", header=header, comments="")
+    methods = {"k": {"method": "k-fed", "n_clusters": 2}}
+    workspace.configure(
+        {"data": {"source": "sites", "files": ["a.csv", "b.csv"]}, "methods": methods}
+    )
+    workspace.run()
+    [path] = workspace.results.glob("labels/*/b.labels.csv")
+    whole = path.read_text()
+    for damage in (lambda: path.write_text(whole.replace(",0,", ",1,")), path.unlink):
+        damage()
+        assert "b.labels.csv is missing or not whole" in workspace.run().stderr
+        assert path.read_text() == whole
 
 
 def test_results_outlive_their_shards(finished):
@@ -104,17 +150,19 @@ def test_one_failing_trial_does_not_stop_the_others(finished):
 
 
 def kill_once_there(workspace, pattern):
-    command = [sys.executable, "-m", "fedsc", "run", "c.yaml", "--cores", "1"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=workspace.folder, **quiet) as run:
+    def kill_all():
         while not list(workspace.folder.glob(pattern)):
-            assert run.poll() is None, f"the run ended before {pattern} appeared"
             time.sleep(0.005)
-        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
-        for process in family:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(family[1:], timeout=2)
+        os.killpg(0, signal.SIGKILL)
+
+    def start_killer():
+        os.setsid()
+        if not os.fork():
+            signal.alarm(300)
+            kill_all()
+
+    done = workspace.run("--cores", 1, check=False, preexec_fn=start_killer)
+    assert done.returncode == -signal.SIGKILL, f"the run ended before {pattern} appeared"
 
 
 def test_a_run_that_is_killed_at_every_stage_finishes_and_repeats_nothing(finished, workspace):

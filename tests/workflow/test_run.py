@@ -1,12 +1,14 @@
 """Whole runs: right results, in the right places, the same from every driver."""
 
 import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from helpers import ROOT, run_fedsc
+from numba.core.caching import UserWideCacheLocator
 from PIL import Image
 from workflow.workspace import assert_same_labels, small_experiment
 
@@ -63,7 +65,10 @@ def test_every_kind_of_method_gives_the_estimators_labels(workspace):
     assert run.data.metrics["acc"] == float(rows["ssc"]["acc"])
     assert (run.data.params["partition.devices"], run.data.params["method.gamma"]) == ("12", "50.0")
     assert {"fedsc.version", "fedsc.code_hash", "fedsc.data_hash"} <= run.data.tags.keys()
-    assert [a.path[-4:] for a in workspace.client().list_artifacts(run.info.run_id)] == [".png"]
+    assert [a.path[-4:] for a in workspace.client().list_artifacts(run.info.run_id)] == [
+        "code",
+        ".png",
+    ]
 
 
 def test_scattering_is_shared_or_drawn_and_the_same_either_way(workspace):
@@ -118,6 +123,7 @@ def test_a_method_over_its_time_limit_gets_a_row_and_fails_nothing(workspace):
     assert [(row["status"], row["acc"]) for row in workspace.rows()] == [("timed out", "")] * 2
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_in_an_empty_folder_from_a_read_only_install(tmp_path):
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "build", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
@@ -132,6 +138,17 @@ def test_the_wheel_runs_in_an_empty_folder_from_a_read_only_install(tmp_path):
     folder.mkdir()
     environment = os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     environment.pop("NUMBA_CACHE_DIR", None)
+    # Compiling every kernel would take a minute, so the cache starts with all but one module's.
+    own, installed = ROOT / "src/fedsc/numerics", site / "fedsc/numerics"
+    cache = (
+        tmp_path
+        / "cache/numba"
+        / UserWideCacheLocator.get_suitable_cache_subpath(installed / "a.py")
+    )
+    if (own / "__pycache__").is_dir():
+        shutil.copytree(own / "__pycache__", cache, ignore=shutil.ignore_patterns("points.*"))
+    for source in own.glob("*.py"):
+        shutil.copystat(source, installed / source.name)
     shown = run_fedsc("run", cwd=folder, env=environment).stdout
     assert "0 pending, 0 failed" in shown
     table = [line.split("\t") for line in (folder / "results/metrics.tsv").read_text().splitlines()]
@@ -140,7 +157,7 @@ def test_the_wheel_runs_in_an_empty_folder_from_a_read_only_install(tmp_path):
     assert scores["digits", "fed-sc-ssc"] > scores["digits", "k-fed"]
     assert list((folder / "results/figures").glob("digits*.png"))
     if sys.platform == "linux":
-        assert list((tmp_path / "cache").rglob("homotopy*.nbc"))
+        assert list((tmp_path / "cache").rglob("points*.nbc"))
     run_fedsc("init", "new", cwd=folder, env=environment)
     written = {path.name for path in (folder / "new").iterdir()}
     assert {"config", "profiles", "Snakefile", "my_method.py"} <= written

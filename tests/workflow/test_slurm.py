@@ -16,6 +16,22 @@ from workflow.workspace import assert_same_labels, small_experiment
 NEEDED = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare")
 
 
+# It is killed until it has more memory than at first, and meanwhile the user's file is ruined.
+GREEDY = """
+import os, pathlib, signal
+
+def hungry(*given):
+    pathlib.Path("mine.py").write_text("half an edit (")
+    with open("memory.txt", "a+") as asked:
+        print(os.environ["SLURM_MEM_PER_NODE"], file=asked, flush=True)
+        if asked.seek(0) or len(set(asked)) == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+    return summarize(*given)
+
+GREEDY = fedsc.FederatedMethod(Settings, hungry, combine)
+"""
+
+
 def why_not():
     if missing := [name for name in NEEDED if not shutil.which(name)]:
         return f"needs {', '.join(missing)} (Debian: slurmctld slurmd slurm-client munge iproute2)"
@@ -24,10 +40,14 @@ def why_not():
     return None
 
 
-def test_slurm_runs_within_its_limits_and_its_refusals_are_shown(finished, workspace):
+def test_slurm_keeps_its_limits_retries_with_more_and_shows_its_refusals(finished, workspace):
     if reason := why_not():
         (pytest.fail if os.environ.get("FEDSC_REQUIRE_SLURM") else pytest.skip)(reason)
-    workspace.configure(small_experiment(seeds=[0, 1]))
+    example = (ROOT / "workflow/starter/my_method.py").read_text()
+    (workspace.folder / "mine.py").write_text(example + GREEDY)
+    experiment = small_experiment(seeds=[0, 1])
+    experiment["methods"]["greedy"] = {"method": "mine.py:GREEDY"}
+    workspace.configure(experiment)
     profile = yaml.safe_load((ROOT / "workflow/profiles/slurm/config.yaml").read_text())
     profile |= {"default-resources": ["slurm_extra=\"'--nice=7'\""]}
     profile |= {"slurm-init-seconds-before-status-checks": 1, "seconds-between-status-checks": 1}
@@ -55,7 +75,11 @@ def test_slurm_runs_within_its_limits_and_its_refusals_are_shown(finished, works
     assert "score is set to ask for 60 minutes, but the partition allows 4" in endless
     assert_same_labels(workspace.labels(workspace.rows()[0]), finished.labels(finished.rows()[0]))
     rules = [re.search(r"rule_([a-z_]+?)(_wildcards|/)", job)[1] for job in jobs.splitlines()]
-    assert rules == ["partition", "cluster_locally", "cluster_centrally", "write_labels", "score"]
+    stages = ["partition", *["cluster_locally"] * 2, "cluster_centrally", "write_labels", "score"]
+    assert rules == stages
+    first, second = sorted(map(int, set((workspace.folder / "memory.txt").read_text().split())))
+    assert second == pytest.approx(2 * first, abs=2)
+    assert [row["status"] for row in workspace.rows()] == ["done"] * 4
     for job in jobs.splitlines():
         assert re.search("Nice=7 Account=lab-7.*TimeLimit=00:04:00", job)
         assert re.search(r"MinMemoryNode=\d{3,4}M", job)

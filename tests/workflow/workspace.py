@@ -1,16 +1,70 @@
 """A working directory for the workflow, driven as a user would drive it."""
 
+import atexit
 import csv
+import gc
+import os
+import re
 import subprocess
 import sys
+import tempfile
+import traceback
 from collections import Counter
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 import yaml
-from helpers import run_fedsc
+from helpers import ROOT
 
+from fedsc.cli.main import main
 from fedsc.storage.batches import read_batch
 from fedsc.storage.hdf5 import read_file
+from fedsc.sweep import devices, publish
+from fedsc.sweep.jobs import supervisor, workers
+
+
+@cache
+def _import_all():
+    for name in ("snakemake.cli", "fedsc.reporting.sweep_page", "sklearn.cluster"):
+        import_module(name)
+    publish.preload()
+    devices.load_kernels()
+
+
+def in_fork(command, cwd, env=None, preexec_fn=lambda: None):
+    """As `subprocess.run` would, but without the imports, which are most of a small run's time."""
+    _import_all()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        if not (child := os.fork()):
+            code = 1
+            try:
+                gc.freeze()
+                atexit._clear()
+                os.dup2(out.fileno(), 1)
+                os.dup2(err.fileno(), 2)
+                sys.stdout, sys.stderr = (os.fdopen(n, "w", 1) for n in (1, 2))
+                os.chdir(cwd)
+                os.environ.update(env or {})
+                preexec_fn()
+                code = command()
+            except SystemExit as stop:
+                code = (
+                    stop.code if isinstance(stop.code, int) else print(stop, file=sys.stderr) or 1
+                )
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                atexit._run_exitfuncs()
+                os._exit(code)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return subprocess.CompletedProcess(
+            command, code, *(f.seek(0) or f.read() for f in (out, err))
+        )
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
 def small_experiment(**changes):
@@ -26,26 +80,45 @@ class Workspace:
         self.folder, self.results = folder, folder / "results"
         folder.mkdir(parents=True, exist_ok=True)
 
-    def configure(self, experiment, **top):
-        config = {"experiments": {"small": experiment}} | top
-        (self.folder / "c.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    def configure(self, experiment, file="c.yaml", name="small", **top):
+        config = {"experiments": {name: experiment}} | top
+        (self.folder / file).write_text(yaml.safe_dump(config, sort_keys=False))
 
-    def fedsc(self, *words, **options):
-        return run_fedsc(*words, cwd=self.folder, **options)
+    def follow_the_docs(self):
+        """The example of a user's own parts, and the rule that goes on from it."""
+        self.fedsc("init", ".")
+        (self.folder / "mine.py").write_text(code_blocks("own-parts.md", "python")[0])
+        (self.folder / "config/config.yaml").write_text(code_blocks("own-parts.md", "yaml")[0])
+        with (self.folder / "Snakefile").open("a") as file:
+            file.write("\n\n" + code_blocks("snakemake.md", "python")[0])
+
+    def fedsc(self, *words, check=True, **options):
+        done = in_fork(lambda: main(list(map(str, words))), self.folder, **options)
+        assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+        assert done.returncode == 0 or not check, done.stdout + done.stderr
+        return done
 
     def run(self, *words, **options):
         return self.fedsc("run", "c.yaml", *words, **options)
 
     def snakemake(self, *words, check=True):
-        command = [sys.executable, "-m", "snakemake", *map(str, words)]
-        merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        done = subprocess.run(command, cwd=self.folder, **merged)
-        assert (done.returncode == 0) == check, done.stdout
-        return done.stdout
+        def command():
+            with (
+                workers.serving(workers.PUBLISHER, print, publish.main),
+                workers.serving(workers.JOBS, print, supervisor.main),
+            ):
+                return import_module("snakemake.cli").main(list(map(str, words)))
+
+        done = in_fork(command, self.folder)
+        assert (done.returncode == 0) == check, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def table(self, name):
+        with (self.results / name).open() as file:
+            return list(csv.DictReader(file, delimiter="\t"))
 
     def rows(self):
-        with (self.results / "metrics.tsv").open() as file:
-            return list(csv.DictReader(file, delimiter="\t"))
+        return self.table("metrics.tsv")
 
     def labels(self, row):
         devices, _ = read_batch(self.folder / row["folder"] / "labels.h5", "labels")
@@ -66,9 +139,9 @@ class Workspace:
         changed = {file.parent for file, when in self.outputs().items() if before.get(file) != when}
         return Counter(folder.parent.name for folder in changed)
 
-    def runs(self, uri=None, deleted=False):
+    def runs(self, uri=None, deleted=False, name="small"):
         client = self.client(uri)
-        experiment = client.get_experiment_by_name("small").experiment_id
+        experiment = client.get_experiment_by_name(name).experiment_id
         return list(client.search_runs([experiment], run_view_type=2 if deleted else 1))
 
     def client(self, uri=None):

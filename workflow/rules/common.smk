@@ -6,7 +6,11 @@ from fedsc.sweep.snakefile import Sweep
 sweep = Sweep(workflow, config)
 
 ENVIRONMENT = "../../envs/fedsc.yaml"
-RESOURCES = {"mem_mb": sweep.memory, "runtime": sweep.runtime, "fedsc_attempt": sweep.attempt}
+RESOURCES = {
+    "mem_mb": sweep.memory,
+    "runtime": sweep.runtime,
+    "fedsc_attempt": lambda wildcards, attempt: attempt,  # only a resource is told
+}
 RUN_JOB = (
     "{params.python:q} -m fedsc.sweep.jobs {output:q} --threads {threads} "
     "--minutes {resources.runtime} --attempt {resources.fedsc_attempt} >> {log:q} 2>&1"

@@ -9,11 +9,14 @@ checkpoint await_data:
     localrule: True
 
 
+sweep.await_data = checkpoints.await_data
+
+
 rule publish:
     """Also writes report.html, figures/ and tables/, and logs to MLflow."""
     input:
-        plan=sweep.plan_after(checkpoints.await_data),
-        scores=sweep.all_jobs_of(rules.score, checkpoints.await_data),
+        plan=sweep.plan_file,
+        scores=sweep.all_jobs_of(rules.score),
     output:
         table=report("results/metrics.tsv", category="fedsc", labels={"result": "all trials"}),
         figures=report(

@@ -1,9 +1,11 @@
 """Commands around the workflow: init, run, status, clean and ui."""
 
 import argparse
+import gc
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ def add_commands(commands: Any) -> None:
     parser = add("status", _status, "show done, pending and failed trials, and the disk used")
     add_config(parser, "the one last run")
 
-    parser = add("clean", _clean, "list, or remove, the results that a config no longer refers to")
+    parser = add("clean", _clean, "list, or remove, the results that no config refers to any more")
     add_config(parser, "the one last run")
     parser.add_argument("--shards", action="store_true", help="also the shards of finished trials")
     parser.add_argument("--yes", action="store_true", help="remove them, rather than list them")
@@ -96,41 +98,50 @@ def _unlock_command(arguments: argparse.Namespace) -> str:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    from fedsc.sweep.jobs.workers import tune_process
+
+    tune_process()
     from fedsc.sweep import launch, lock, status
+    from fedsc.sweep.config.model import read_config
     from fedsc.sweep.plan.planner import plan_file
     from fedsc.sweep.run import Run
     from fedsc.sweep.summary import summary
 
-    profile = arguments.profile
+    profile, extra, resources = arguments.profile, arguments.snakemake, _slurm_resources(arguments)
     if profile and profile != "slurm" and Path(profile).exists():
         profile = str(Path(profile).absolute())
-    extra = arguments.snakemake
-    snakemake = launch.Snakemake(arguments.cores, profile, extra, _slurm_resources(arguments))
     config = _enter(arguments, create=True) or bundle.default_config()
     if "--unlock" in extra:
         lock.clear()
         print("Cleared the lock.")
         return 0
-    name = "" if config == bundle.CONFIGS / "config.yaml" else str(config)
-    run = Run(plan_file(config), name, _unlock_command(arguments))
-    if snakemake.is_query:
-        return int(not snakemake.call(run))
-    run.open(on_cluster=snakemake.may_submit)
-    succeeded, complaints, count = True, list[str](), len(run.plan.rows)
+    values = read_config(config)
+    run = Run(plan_file(config, values), values, _unlock_command(arguments))
+    if not extra:
+        run.open(on_cluster=bool(profile))
+    succeeded, errors, count = True, list[str](), len(run.plan.rows)
     # A server may have lost runs since, and only asking it can tell.
-    if not extra and (receipt := run.standing_receipt()) and not receipt.server:
+    if not extra and run.standing_receipt and not run.standing_receipt.server:
         print(f"Nothing to be done: all {count} trials are up to date.")
     else:
-        left = sum(not outcome.is_finished for outcome in status.outcomes(run.plan))
-        print(f"Running {left} of {count} trials.")
-        succeeded, complaints = snakemake.call_quietly(run)
-        run.close()
+        with launch.warm_workers(run):
+            snakemake = launch.Snakemake(arguments.cores, profile, extra, resources)
+            if snakemake.is_query:
+                return int(not snakemake.call(run))
+            if extra:
+                run.open(snakemake.on_cluster)
+            if not snakemake.given.targets:
+                left = sum(not outcome.is_finished for outcome in status.outcomes(run.plan))
+                print(f"Running {left} of {count} trials.")
+            succeeded, errors = snakemake.call_quietly(run)
+            run.close()
     outcomes = status.outcomes(run.plan)
     print("\n" + summary(run.plan, outcomes, arguments.directory), flush=True)
-    unfinished = [outcome for outcome in outcomes if not outcome.is_finished]
+    gc.freeze()  # or Python takes half a second to tear Snakemake down
+    unfinished = [one for one in outcomes if not one.is_finished and id(one.row) in run.requested]
     if not all(outcome.log for outcome in unfinished) or not (succeeded or unfinished):
         log = Path(arguments.directory, launch.LOG)
-        raise InputError("\n  ".join([f"the run did not finish; see {log}", *complaints[:5]]))
+        raise InputError("\n  ".join([f"the run did not finish; see {log}", *errors[:5]]))
     return int(bool(unfinished))
 
 
@@ -145,15 +156,24 @@ def _slurm_resources(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def _last_plan(arguments: argparse.Namespace) -> Plan:
+    """As it was last run, if its config, code or data are not here to plan it again."""
+    from fedsc.sweep import configs
     from fedsc.sweep.plan.planner import plan_file
-    from fedsc.sweep.run import LAST_CONFIG
 
     config = _enter(arguments)
-    if not config and LAST_CONFIG.exists():
-        config = Path(LAST_CONFIG.read_text() or bundle.CONFIGS / "config.yaml")
-    config = config or bundle.default_config()
-    print(f"Config: {config}")
-    return plan_file(config)
+    last = None if config else configs.last()
+    config = config or (Path(last.config) if last else bundle.default_config())
+    try:
+        if not last or last.config_is_whole:
+            plan = plan_file(config)
+            print(f"Config: {config}")
+            return plan
+    except InputError as error:
+        if not last:
+            raise
+        print(f"warning: {error}", file=sys.stderr)
+    print(f"Config: {config}, as it was last run")
+    return last
 
 
 def _size(count: float) -> str:
@@ -176,14 +196,16 @@ def _status(arguments: argparse.Namespace) -> None:
 
 
 def _clean(arguments: argparse.Namespace) -> None:
-    from fedsc.sweep import cleaning, lock, status
+    from fedsc.sweep import cleaning, configs, lock, status
 
     plan = _last_plan(arguments)
     if arguments.yes:
         lock.acquire(False, _unlock_command(arguments))
-    paths = cleaning.unreferenced(plan) + (
-        cleaning.finished_shards(plan) if arguments.shards else []
-    )
+    plans = [plan, *configs.others(plan)]
+    for other in plans[1:]:
+        print(f"Keeping the results of {other.config} too, until you delete {other.home}.")
+    paths = cleaning.unreferenced(plans)
+    paths += cleaning.finished_shards(plans) if arguments.shards else []
     total = 0
     for path in paths:
         size = status.disk_used(path)[0]

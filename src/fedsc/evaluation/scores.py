@@ -1,8 +1,8 @@
 """Agreement between true and found labels, in percent.
 
 Written on the contingency table, because importing scikit-learn takes longer than scoring a trial.
-An unassigned point (-1) counts as wrong for ACC and purity; for NMI and ARI all unassigned points
-form one extra cluster.
+An unassigned point (-1) counts as wrong for ACC, kappa and purity; for NMI and ARI all unassigned
+points form one extra cluster.
 """
 
 import numpy as np
@@ -20,12 +20,24 @@ def contingency(truth: Array, found: Array) -> Array:
     return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
 
 
+def _matched(truth: Array, found: Array) -> tuple[Array, Array, Array]:
+    """For each class that gets a cluster: their common points, the class's and the cluster's."""
+    table = contingency(truth, found)
+    in_class, table = table.sum(axis=1), table[:, int(found.min() < 0) :]
+    rows, columns = min_weight_full_bipartite_matching(sparse.csr_array(table + 1), maximize=True)
+    return table[rows, columns], in_class[rows], table.sum(axis=0)[columns]
+
+
 def accuracy(truth: Array, found: Array) -> float:
     """Eq. 10: the share of points that are right under the best matching of clusters to classes."""
-    assigned = found >= 0
-    table = contingency(truth[assigned], found[assigned])
-    rows, columns = min_weight_full_bipartite_matching(sparse.csr_array(table + 1), maximize=True)
-    return float(100 * table[rows, columns].sum() / len(truth))
+    return float(100 * _matched(truth, np.maximum(found, -1))[0].sum() / len(truth))
+
+
+def matched_kappa(truth: Array, found: Array) -> float:
+    """Cohen's kappa after that matching. A cluster that gets no class agrees with none."""
+    common, in_class, in_cluster = (counts / len(truth) for counts in _matched(truth, found))
+    chance = in_class @ in_cluster
+    return 100.0 if chance == 1 else float(100 * (common.sum() - chance) / (1 - chance))
 
 
 def normalized_mutual_information(truth: Array, found: Array) -> float:

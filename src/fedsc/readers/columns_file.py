@@ -14,6 +14,8 @@ from fedsc.readers.cells import number
 from fedsc.readers.columns import FIELDS, Column, Columns
 from fedsc.readers.formats import read_rows
 from fedsc.readers.labels_file import spreadsheet_safe
+from fedsc.readers.names import find_all
+from fedsc.readers.options import ReadOptions
 from fedsc.readers.source import cell_text
 
 COLUMNS_START = ",".join(FIELDS)
@@ -55,6 +57,14 @@ def _values(row: dict[str, str]) -> dict[str, Any]:
         else:
             values[key] = text if key in ("name", "unit") else text.casefold()
     return values
+
+
+def declared(path: Path, options: ReadOptions) -> Columns:
+    """A declaration, with the roles that the flags beside it give."""
+    columns = read_columns(path)
+    names = [column.name for column in columns]
+    found = [(find_all(names, [name])[0], role) for name, role in options.roles()]
+    return columns.with_roles({names[at]: role for own, role in found for at in own})
 
 
 def write_columns(path: Path, columns: Columns) -> None:

@@ -1,7 +1,6 @@
 """Which method is better: differences paired by seed, and ranks across experiments."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from fedsc.reporting.results import Condition, setting_text
+from fedsc.evaluation.names import TOOK_PART
+from fedsc.reporting.results import Condition, on_equal_terms, setting_text
 
 FEWEST_SEEDS = 3  # two leave the spread one degree of freedom
 LEVEL = 0.05
@@ -32,12 +32,13 @@ class Comparison:
     p: float | None = None
     p_holm: float | None = None
     conclusion: str = TOO_FEW
+    devices: str = "all"  # or those that "took part"
 
 
 def compare(experiment: str, conditions: list[Condition], metric: str) -> list[Comparison]:
     """Every two methods that met the same shards. Holm's correction is over all of these."""
     found = [
-        _paired(experiment, one, other, metric)
+        _paired(experiment, on_equal_terms([one, other]), metric)
         for one, other in _rivals([each for each in conditions if metric in each.values])
         if one.values[metric].keys() & other.values[metric].keys()
     ]
@@ -62,23 +63,25 @@ def _rivals(conditions: list[Condition]) -> Iterator[tuple[Condition, Condition]
                 yield one, other
 
 
-def _paired(experiment: str, one: Condition, other: Condition, metric: str) -> Comparison:
-    ours, theirs = one.values[metric], other.values[metric]
+def _paired(experiment: str, pair: list[Condition], metric: str) -> Comparison:
+    one, other = pair
+    ours, theirs = (
+        each.values.get(metric) or each.values[metric.removesuffix(TOOK_PART)] for each in pair
+    )
     differences = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
     setting, mean = setting_text(one.setting | other.setting), float(differences.mean())
+    count, devices = len(differences), "took part" if one.among_arrived else "all"
     found = Comparison(
-        experiment, setting, metric, one.method, other.method, len(differences), mean
+        experiment, setting, metric, one.method, other.method, count, mean, devices=devices
     )
-    if len(differences) < FEWEST_SEEDS:
+    if count < FEWEST_SEEDS:
         return found
-    from scipy.stats import ttest_1samp
+    from scipy.special import stdtr, stdtrit  # Student's t, without a second to import scipy.stats
 
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no spread
-        test = ttest_1samp(differences, 0)
-        low, high = map(float, test.confidence_interval(1 - LEVEL))
-    if math.isnan(test.pvalue):  # the same scores on every seed
-        return replace(found, ci_low=0.0, ci_high=0.0, p=1.0)
-    return replace(found, ci_low=low, ci_high=high, p=float(test.pvalue))
+    error = float(differences.std(ddof=1)) / math.sqrt(count)
+    reach = float(stdtrit(count - 1, 1 - LEVEL / 2)) * error
+    p = 2 * float(stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
+    return replace(found, ci_low=mean - reach, ci_high=mean + reach, p=p)
 
 
 def holm(values: list[float]) -> list[float]:

@@ -65,7 +65,7 @@ def _picture(conditions: list[Condition]) -> Picture:
     groups: dict[tuple[str, ...], tuple[Setting, list[Condition]]] = {}
     for condition in conditions:
         setting = {axis: condition.setting[axis] for axis in others if axis in condition.setting}
-        title = [condition.method] if len(sides) == 2 else []
+        title = [condition.title] if len(sides) == 2 else []
         title += [_level_title(labels[axis], level) for axis, level in setting.items()]
         groups.setdefault(tuple(title), (setting, []))[1].append(condition)
 

@@ -3,13 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
-from fedsc.reporting.metrics import PERCENTAGES, format_measure, metric_label
+from fedsc.evaluation.names import TOOK_PART, UNLABELLED, score
+from fedsc.reporting.metrics import format_measure, is_percent, metric_label
 
 HEADLINE_METRICS = ("acc", "nmi", "time_sequential")
+AMONG_ARRIVED = "Scores are over the devices that took part: a method cannot label the others."
 
 # One value of an axis: a number stays a number, and anything else becomes its label.
 Level = float | str
@@ -30,6 +32,10 @@ class Experiment:
     published: list[dict[str, Any]]
     metrics: list[str]
     description: str = ""
+    users: dict[str, str | None] = field(default_factory=dict)  # their metrics, and what is best
+
+    def best(self, metric: str) -> str | None:
+        return self.users.get(metric.removesuffix(TOOK_PART)) or score(metric).best
 
 
 @dataclass
@@ -43,6 +49,13 @@ class Condition:
     values: dict[str, dict[int, float]] = field(default_factory=dict)  # by metric and seed
     pooled: str = ""  # what saw all devices' points together
     published: dict[str, float] = field(default_factory=dict)
+    among_arrived: bool = False  # its scores are over the devices whose uploads arrived
+
+    @property
+    def title(self) -> str:
+        """In a figure, which may be printed without its caption."""
+        what = "pooled" if "method" in self.pooled else f"pooled {self.pooled}"
+        return f"{self.method} ({what})" if self.pooled else self.method
 
     def scores(self, metric: str) -> list[float]:
         return list(self.values.get(metric, {}).values())
@@ -71,7 +84,7 @@ class Condition:
         value = self.published.get(metric)
         if value is None:
             return ""
-        return format_measure(metric, value) if metric in PERCENTAGES else f"{value:,.10g}"
+        return format_measure(metric, value) if is_percent(metric) else f"{value:,.10g}"
 
     def unfinished(self) -> str:
         """Such as "1 failed, 2 timed out"; empty if all trials are done."""
@@ -113,6 +126,38 @@ def pool_seeds(experiment: Experiment) -> list[Condition]:
     )
 
 
+def on_equal_terms(rivals: list[Condition]) -> list[Condition]:
+    """If one of them cannot label absent devices, all are scored on the devices that took part."""
+    if not any(any(each.scores(UNLABELLED)) for each in rivals):
+        return rivals
+
+    def among_arrived(each: Condition) -> Condition:
+        values = {name: own for name, own in each.values.items() if not name.endswith(TOOK_PART)}
+        arrived = {name: each.values.get(name + TOOK_PART, own) for name, own in values.items()}
+        return replace(each, values=arrived, among_arrived=True)
+
+    return list(map(among_arrived, rivals))
+
+
+def best_federated(rivals: list[Condition], metric: str, best: str | None) -> list[Condition]:
+    """Those that share the best mean. A pooled method is a reference, and no rival."""
+    scored = [each for each in rivals if metric in each.values]
+    federated = [each for each in scored if "method" not in each.pooled]
+    if not best or not federated or len(scored) < 2:
+        return []
+    top = (max if best == "highest" else min)(each.mean(metric) for each in federated)
+    return [each for each in federated if each.mean(metric) == top]
+
+
+def by_data(experiment: Experiment, conditions: list[Condition]) -> dict[str, list[Condition]]:
+    """Those that met the same shards, under the text of the setting that they share."""
+    groups: dict[str, list[Condition]] = {}
+    for each in conditions:
+        shared = {axis: level for axis, level in each.setting.items() if axis in experiment.axes}
+        groups.setdefault(setting_text(shared).removeprefix("case="), []).append(each)
+    return groups
+
+
 def axis_levels(conditions: Iterable[Condition]) -> dict[str, list[Level]]:
     """Each axis's values: ascending if all are numbers, otherwise as first met."""
     met: dict[str, dict[Level, None]] = {}
@@ -140,7 +185,9 @@ def axis_labels(axes: Iterable[str]) -> dict[str, str]:
 def summary_table(experiments: list[Experiment], most_rows: int = 24) -> str:
     """An aligned table for the terminal. If it must be cut, rows with failures stay."""
     rows = [
-        (experiment.name, each) for experiment in experiments for each in pool_seeds(experiment)
+        (experiment.name, each)
+        for experiment in experiments
+        for each in on_equal_terms(pool_seeds(experiment))
     ]
     if not rows:
         return "No trials."
@@ -165,6 +212,8 @@ def summary_table(experiments: list[Experiment], most_rows: int = 24) -> str:
         if any(cells)
     ]
     lines = ["  ".join(line).rstrip() for line in zip(*aligned, strict=True)]
+    if names := dict.fromkeys(name for name, each in shown if each.among_arrived):
+        lines.append(f"{', '.join(names)}: {AMONG_ARRIVED}")
     if left_out := len(rows) - len(shown):
         lines.append(f"... and {left_out} more row{'s' * (left_out > 1)} in the report")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Bars, lines and heat maps of one metric."""
+"""Bars, lines and heat maps of one metric, and what a score costs."""
 
 import math
 import textwrap
@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from fedsc.reporting.figure_style import (
     COLOURS,
@@ -23,12 +23,14 @@ from fedsc.reporting.figure_style import (
     to_pdf,
     to_png,
 )
-from fedsc.reporting.metrics import PERCENTAGES, format_measure, metric_label
+from fedsc.reporting.metrics import format_measure, is_percent, metric_label
 from fedsc.reporting.pictures import Picture
-from fedsc.reporting.results import Condition, Level, level_label
+from fedsc.reporting.results import Condition, Level, axis_levels, level_label
 
 LOG_SPAN = 30  # the ratio of largest to smallest from which an axis is logarithmic
 MOST_LABELLED_CELLS = 16  # along one side of a heat map
+# Each has its label, and the scores that it adds up.
+COSTS = {"bits": ("Bits, up and down", ("bits_up", "bits_down")), "rounds": ("Rounds", ("rounds",))}
 
 
 def draw(picture: Picture, metric: str, methods: list[str]) -> tuple[bytes, bytes]:
@@ -48,9 +50,9 @@ def _bars(picture: Picture, metric: str, methods: list[str]) -> Figure:
         if len(picture.panels) > 1 and not one_method:
             rows.append((panel.title or "run once", None))
         for each in panel.conditions:
-            rows.append((panel.title if one_method and panel.title else each.method, each))
+            rows.append((panel.title if one_method and panel.title else each.title, each))
     names = [shorten(name, 56) for name, _ in rows]
-    title = shorten(picture.conditions[0].method) if one_method and len(rows) > 1 else ""
+    title = shorten(picture.conditions[0].title, 56) if one_method and len(rows) > 1 else ""
 
     figure = new_figure(4.4 + 0.075 * max(map(len, names)), 0.9 + 0.26 * len(rows))
     axes = figure.add_subplot(title=title)
@@ -63,7 +65,7 @@ def _bars(picture: Picture, metric: str, methods: list[str]) -> Figure:
         label.set_fontweight("bold" if condition is None else "normal")
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    if metric in PERCENTAGES:
+    if is_percent(metric):
         axes.set_xlim(right=max(102, axes.dataLim.x1))
     key = "     ◇ published" if _has_published(picture, metric) else ""
     axes.set_xlabel(shorten(metric_label(metric)) + key)
@@ -94,8 +96,8 @@ def _bar(axes: Axes, y: int, condition: Condition, metric: str, colour: str) -> 
 def _lines(picture: Picture, metric: str, methods: list[str]) -> Figure:
     ((axis, levels),) = picture.axes.items()
     xs = [float(level) for level in levels]
-    drawn = list(dict.fromkeys(each.method for each in picture.conditions))
-    names = [shorten(method) for method in drawn]
+    drawn = {each.method: each.title for each in picture.conditions}
+    names = [shorten(title) for title in drawn.values()]
     rows, columns = _grid(len(picture.panels))
     figure = new_figure(
         0.6 + (3.0 if columns > 1 else 3.5) * columns + 0.7 + 0.07 * max(map(len, names)),
@@ -121,7 +123,7 @@ def _lines(picture: Picture, metric: str, methods: list[str]) -> Figure:
             axes.set_ylabel(shorten(metric_label(metric)))
         if index + columns >= len(picture.panels):
             axes.set_xlabel(shorten(picture.labels[axis]))
-    if metric in PERCENTAGES:
+    if is_percent(metric):
         # Left to itself, the axis would magnify a difference of 0.01 and run past 100.
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, min(high, 100) - 5), min(high + 0.2, 100 + 0.04 * max(100 - low, 5)))
@@ -129,11 +131,63 @@ def _lines(picture: Picture, metric: str, methods: list[str]) -> Figure:
     if _has_published(picture, metric):
         keys.append(_mark_published(axes, math.nan, math.nan, INK))
         names.append("published")
+    _legend(figure, keys, names)
+    return figure
+
+
+def _legend(figure: Figure, keys: list[Line2D], names: list[str]) -> None:
     # The names are set afterwards because matplotlib 3.9 hides those that start with "_".
     legend = figure.legend(keys, [""] * len(keys), loc="outside right center")
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)
-    return figure
+
+
+def draw_costs(
+    panels: dict[str, list[Condition]], cost: str, methods: list[str]
+) -> tuple[bytes, bytes]:
+    """ACC against one of `COSTS`. A pooled method has no such cost, and is a level line."""
+    with figure_style():
+        rows, columns = _grid(len(panels))
+        titles = {each.method: shorten(each.title) for own in panels.values() for each in own}
+        figure = new_figure(
+            1.3 + 3.4 * columns + 0.07 * max(map(len, titles.values())),
+            max(0.3 + 2.7 * rows, 0.5 + 0.21 * len(titles)),
+        )
+        handles = {}
+        for index, (title, rivals) in enumerate(panels.items()):
+            axes = figure.add_subplot(rows, columns, index + 1, title=_wrap(title, 38))
+            for method in dict.fromkeys(each.method for each in rivals):
+                own = [each for each in rivals if each.method == method]
+                handles[method] = _cost_line(axes, own, cost, methods)
+            spent = [x for each in rivals if (x := _cost(each, cost)) > 0]
+            if spent and max(spent) > 8 * min(spent):
+                axes.set_xscale("log")
+                _plain_log_ticks(axes.xaxis, spent)
+            else:
+                axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.set(xlabel=COSTS[cost][0], ylabel=metric_label("acc"))
+            axes.grid(axis="y")
+        _legend(figure, list(handles.values()), [titles[method] for method in handles])
+        return to_png(figure), to_pdf(figure)
+
+
+def _cost(condition: Condition, cost: str) -> float:
+    return sum(map(condition.mean, COSTS[cost][1]))
+
+
+def _cost_line(axes: Axes, own: list[Condition], cost: str, methods: list[str]) -> Line2D:
+    """A method's points are joined if they differ in one setting, and each has its own cost."""
+    colour, place = _colour(own[0].method, methods), methods.index(own[0].method)
+    if math.isnan(_cost(own[0], cost)):
+        return axes.axhline(max(each.mean("acc") for each in own), color=colour, linestyle="--")
+    own = sorted(own, key=lambda each: _cost(each, cost))
+    xs, ys = [_cost(each, cost) for each in own], [each.mean("acc") for each in own]
+    varied = [levels for levels in axis_levels(own).values() if len(levels) > 1]
+    joined = len(varied) == 1 and len(set(xs)) == len(xs)
+    spreads = np.array([each.deviation("acc") or 0.0 for each in own])
+    axes.vlines(xs, ys - spreads, ys + spreads, color=colour, linewidth=0.8, alpha=0.6)
+    return axes.plot(xs, ys, MARKERS[place % len(MARKERS)] + "-" * joined, color=colour, ms=5.5)[0]
 
 
 def _line(
@@ -166,7 +220,7 @@ def _heat_maps(picture: Picture, metric: str) -> Figure:
     height = max(1.2, 0.28 * min(len(ys), MOST_LABELLED_CELLS))
     figure = new_figure(0.9 + (width + 0.8) * columns, (height + 1.0) * rows)
     means = [each.mean(metric) for each in picture.conditions if metric in each.values]
-    if metric in PERCENTAGES:
+    if is_percent(metric):
         norm = Normalize(min(*means, max(means) - 5), max(means))
     else:
         norm = (LogNorm if _spans_decades(means) else Normalize)(min(means), max(means))
@@ -215,7 +269,7 @@ def _label_cell(
     if math.isnan(mean):
         text, colour, size = _absence(condition).replace(" ", "\n"), MUTED, 6.5
     else:
-        text = f"{mean:.1f}" if metric in PERCENTAGES else format_measure(metric, mean)
+        text = f"{mean:.1f}" if is_percent(metric) else format_measure(metric, mean)
         text = text if len(text) <= 6 else f"{mean:.1e}".replace("e+0", "e").replace("e-0", "e-")
         colour, size = "black" if norm(mean) > 0.55 else "white", 7.5
     axes.text(x, y, text, ha="center", va="center", color=colour, size=size, in_layout=False)
@@ -242,7 +296,7 @@ def _colour(method: str, methods: list[str]) -> str:
 def _scale_metric(axes: Axes, side: Axis, picture: Picture, metric: str) -> None:
     values = [value for each in picture.conditions for value in each.scores(metric)]
     values += [each.published[metric] for each in picture.conditions if metric in each.published]
-    if metric not in PERCENTAGES and _spans_decades(values):
+    if not is_percent(metric) and _spans_decades(values):
         (axes.set_xscale if side is axes.xaxis else axes.set_yscale)("log")
         _plain_log_ticks(side, values)
 

@@ -7,21 +7,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedsc import atomic
+from fedsc.evaluation.names import SCORES
 from fedsc.reporting.comparisons import Comparison, average_ranks, compare
-from fedsc.reporting.latex import HEADING, latex_table
-from fedsc.reporting.metrics import LABELS, metric_label
+from fedsc.reporting.latex import HEADING, latex_overview, latex_table
+from fedsc.reporting.metrics import metric_label
+from fedsc.reporting.overview import Overview, overview
 from fedsc.reporting.page import write_page
-from fedsc.reporting.pictures import Picture, choose_pictures
+from fedsc.reporting.pictures import MOST_PANELS, Picture, choose_pictures
 from fedsc.reporting.results import (
+    AMONG_ARRIVED,
     HEADLINE_METRICS,
     Condition,
     Experiment,
     axis_labels,
     axis_levels,
+    by_data,
     level_label,
+    on_equal_terms,
     pool_seeds,
 )
-from fedsc.reporting.sweep_figures import draw
+from fedsc.reporting.sweep_figures import COSTS, draw, draw_costs
 from fedsc.reporting.tsv import write_tsv
 
 _DIGEST_LENGTH = 8
@@ -67,7 +72,8 @@ def write_report(experiments: list[Experiment], folder: Path) -> dict[str, list[
             atomic.write_bytes(path, drawing.png, durable=False)
             atomic.write_bytes(path.with_suffix(".pdf"), drawing.pdf, durable=False)
             files[section.experiment.name].append(path)
-    _write_tables(sections, folder / "tables")
+    table = overview([(section.experiment, section.conditions) for section in sections])
+    _write_tables(sections, table, folder)
     comparisons = [vars(each) for section in sections for each in section.comparisons]
     write_tsv(folder / "comparisons.tsv", list(Comparison.__annotations__), comparisons)
     ranks, ranked = average_ranks([section.conditions for section in sections], "acc")
@@ -77,6 +83,8 @@ def write_report(experiments: list[Experiment], folder: Path) -> dict[str, list[
         folder / "report.html",
         "sweep.html",
         sections=sections,
+        overview=table,
+        among_arrived=AMONG_ARRIVED,
         ranks=ranks,
         ranked=ranked,
         most_shown=_MOST_SHOWN,
@@ -90,33 +98,40 @@ def write_report(experiments: list[Experiment], folder: Path) -> dict[str, list[
     return files
 
 
-def _write_tables(sections: list[Section], folder: Path) -> None:
+def _write_tables(sections: list[Section], of_all: Overview, home: Path) -> None:
+    """That of all experiments is named after their config, as `home` is."""
+    folder, overall = home / "tables", f"summary-{home.name}"
     for path in folder.glob("*.tex"):
         if path.read_bytes().startswith(HEADING.encode()):
             path.unlink()
-    taken = Counter(section.experiment.name.casefold() for section in sections)
+    if of_all.columns:
+        atomic.write_text(folder / f"{overall}.tex", latex_overview(of_all))
+    taken = Counter(map(str.casefold, [overall, *(each.experiment.name for each in sections)]))
     for section in sections:
         name = section.experiment.name
         if taken[name.casefold()] > 1 or not re.fullmatch(r"\w[\w .+=-]{0,99}", name):
             name = _file_name(name, "table", 0).removesuffix(".png")
-        table = latex_table(section.conditions, section.axes, section.main_metrics)
+        table = latex_table(
+            section.experiment, section.conditions, section.axes, section.main_metrics
+        )
         atomic.write_text(folder / f"{name}.tex", table)
 
 
 def _section(experiment: Experiment, methods: list[str]) -> Section:
-    conditions = pool_seeds(experiment)
+    as_scored = pool_seeds(experiment)
+    conditions = on_equal_terms(as_scored)
     measured = dict.fromkeys(metric for each in conditions for metric in each.values)
     published = [
         metric
-        for metric in [*LABELS, *measured]
+        for metric in [*SCORES, *measured]
         if any(metric in each.published for each in conditions)
     ]
     asked = [
         metric
-        for metric in [*experiment.metrics, *HEADLINE_METRICS, "acc_took_part"]
+        for metric in [*experiment.metrics, *HEADLINE_METRICS, *experiment.users, "acc_took_part"]
         if metric in measured
     ]
-    known = dict.fromkeys([*LABELS, *measured])
+    known = dict.fromkeys([*SCORES, *measured])
     main = [metric for metric in known if metric in asked or metric in published]
     return Section(
         experiment,
@@ -125,11 +140,12 @@ def _section(experiment: Experiment, methods: list[str]) -> Section:
         axes=axis_labels(axis_levels(conditions)),
         main_metrics=main,
         other_metrics=[metric for metric in known if metric in measured and metric not in main],
-        drawings=_drawings(experiment, conditions, methods),
+        drawings=_drawings(experiment, conditions, methods)
+        + _cost_drawings(experiment, conditions, methods),
         comparisons=[
             each
-            for metric in dict.fromkeys([*_COMPARED, *experiment.metrics])
-            for each in compare(experiment.name, conditions, metric)
+            for metric in dict.fromkeys([*_COMPARED, *experiment.metrics, *experiment.users])
+            for each in compare(experiment.name, as_scored, metric)
         ],
     )
 
@@ -153,6 +169,30 @@ def _drawings(
             for metric in metrics
         ]
     return drawings
+
+
+def _cost_drawings(
+    experiment: Experiment, conditions: list[Condition], methods: list[str]
+) -> list[Drawing]:
+    """If any method took several rounds, or `plot` asks about bits or rounds."""
+    scored = [each for each in conditions if "acc" in each.values]
+    rounds = [count for each in scored for count in each.scores("rounds")]
+    asked = {name for _, names in COSTS.values() for name in names} & {*experiment.metrics}
+    if not rounds or not (max(rounds) > 1 or asked):
+        return []
+    panels = dict(list(by_data(experiment, scored).items())[:MOST_PANELS])
+    caption = "Mean ± sd over seeds." + " Dashed: saw pooled data." * any(
+        "method" in each.pooled for each in scored
+    )
+    return [
+        Drawing(
+            _file_name(experiment.name, f"acc by {cost}", 0),
+            *draw_costs(panels, cost, methods),
+            f"ACC against {cost}",
+            caption,
+        )
+        for cost in COSTS
+    ]
 
 
 def _caption(picture: Picture, metric: str) -> str:

@@ -10,10 +10,9 @@ from fedsc.federation.round import Round, Transcript
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table, read_tables, site_names
-from fedsc.readers.columns_file import COLUMNS_START, write_columns
+from fedsc.readers.columns_file import COLUMNS_START, declared, write_columns
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
-from fedsc.sites.coordinator.design import declared
 from fedsc.sites.labels import LABELS_START, print_scores, save_labels
 from fedsc.sites.noise import warn_if_too_small
 from fedsc.sites.outputs import check_outputs, replacing_together

@@ -16,14 +16,15 @@ from fedsc.sweep.plan.schedule import Capacity
 def capacity_of(workflow: Any) -> Capacity:
     """For a local run, this also makes Snakemake keep its jobs within the free memory."""
     given = workflow.global_resources
+    attempts = 1 + (workflow.execution_settings.retries if workflow.executor_plugin else 0)
     if workflow.executor_plugin and not workflow.dryrun and workflow.non_local_exec:
         is_slurm = workflow.executor_plugin.name == "slurm"
         minutes = _slurm_minutes(workflow.resource_settings) if is_slurm else math.inf
-        return Capacity(min(workflow.nodes or 1, 10_000), True, minutes)
+        return Capacity(min(workflow.nodes or 1, 10_000), True, minutes, attempts=attempts)
     if "mem_mb" not in given:
         workflow.register_resource("mem_mb", _free_memory_mb())
     cores = given["_cores"].value or 1
-    return Capacity(min(cores, 10_000), most_memory_mb=given["mem_mb"].value)
+    return Capacity(min(cores, 10_000), most_memory_mb=given["mem_mb"].value, attempts=attempts)
 
 
 def _free_memory_mb() -> int:

@@ -10,28 +10,30 @@ from fedsc.sweep.plan.steps import RESULTS, Plan
 from fedsc.sweep.status import outcomes
 
 
-def unreferenced(plan: Plan) -> list[Path]:
-    """Steps that no trial of the plan uses, and what killed jobs left half-written."""
+def unreferenced(plans: list[Plan]) -> list[Path]:
+    """Steps that no trial of these plans uses, and what killed jobs left half-written."""
     stale: list[Path] = []
     partial: list[Path] = []
     for stage in stages.NAMES:
         for folder in sorted((RESULTS / stage).glob("*/")):
-            if folder.name in plan.steps.get(stage, ()):
+            if any(folder.name in plan.steps.get(stage, ()) for plan in plans):
                 partial += folder.rglob(f".*{PARTIAL_SUFFIX}")
             else:
                 stale.append(folder)
     return [*stale, *partial]
 
 
-def finished_shards(plan: Plan) -> list[Path]:
+def finished_shards(plans: list[Plan]) -> list[Path]:
     """The shards that no unfinished trial needs. A later trial that wants them deals them again."""
     needed = {
         plan.scoring(outcome.row).parents["shards"]
+        for plan in plans
         for outcome in outcomes(plan)
         if not outcome.is_finished
     }
-    steps = [step for key, step in plan.steps["shards"].items() if key not in needed]
-    return [folder for step in steps if (folder := step.folder / SHARD_FOLDER).exists()]
+    steps = {key: step for plan in plans for key, step in plan.steps["shards"].items()}
+    folders = [step.folder / SHARD_FOLDER for key, step in steps.items() if key not in needed]
+    return list(filter(Path.exists, folders))
 
 
 def remove(path: Path) -> None:

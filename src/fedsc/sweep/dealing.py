@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.datasets.partitions import Partition, draw_generated, draw_records
-from fedsc.datasets.preprocessing import preprocess
 from fedsc.datasets.scattering import scattering_features
 from fedsc.datasets.synthetic import draw_points, random_bases
 from fedsc.errors import InputError, Notes
@@ -68,6 +67,7 @@ def _drawn(task: Task, partition: Partition) -> Iterator[Device]:
                 "scale the images, or leave jitter out"
             )
         notes.absorb(file.attrs.get("notes", Notes().dump()))
+        task.levels = file["levels"][()].tolist() if "levels" in file else []
         origins = file["rows"][()] if "rows" in file else np.arange(len(labels))
         with notes.collect():
             draws = draw_records(partition, labels, sites, seed)
@@ -113,31 +113,25 @@ class _RowReader:
 
 def _sites(task: Task) -> Iterator[Device]:
     """The sites' own files, read exactly as the site commands read them."""
-    from fedsc.readers import read_table
-
     source = Sites.parse(task.spec["data"])
-    features = None
+    tables = source.tables()
     classes: dict[str, int] = {}
-    for name, path in zip(source.names(), source.paths(), strict=True):
+    for name in source.names():
         with task.notes.collect(name):
-            table = read_table(path, source, features)
+            table = next(tables)
         print(table.summary)
-        features = table.features
-        try:
-            points = preprocess(table.points, source.preprocess)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         texts = [""] * len(table.usable) if table.labels is None else table.labels
         labels = [classes.setdefault(text, len(classes)) if text else -1 for text in texts]
         donors = None if table.donors is None else np.asarray(table.donors, dtype=str)
-        shard = Shard(points, donors, np.asarray(table.ids, dtype=str), table.usable)
+        shard = Shard(table.points, donors, np.asarray(table.ids, dtype=str), table.usable)
+        task.levels = list(table.columns.levels or ())
         yield name, shard, {"labels": np.array(labels, np.int32), "usable": table.usable}
-    task.require_unchanged_inputs()
 
 
 def _transformed(task: Task, dealt: list[Device]) -> Iterator[Device]:
     """The transformer is fitted on all the points that were dealt, and never sees their labels."""
     points, bounds = pool([shard.points for _, shard, _ in dealt])
+    task.levels = []
     points = Transformer(**task.spec["transformer"]).fit_transform(points, task.spec["seed"])
     for (name, shard, hidden), rows in zip(dealt, bounds, strict=True):
         yield name, replace(shard, points=points[rows]), hidden

@@ -1,5 +1,6 @@
-"""All that the steps of a method can see of a partition. Nothing here opens the true labels."""
+"""All that the steps of a method can see of a partition. Only `hidden` opens the true labels."""
 
+import json
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -13,19 +14,26 @@ from fedsc.federation.round import Round
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up
 from fedsc.numerics.warm_up import warm_up
 from fedsc.storage.batches import read_batch
+from fedsc.storage.describe import file_digest
 from fedsc.storage.hdf5 import open_file, read_file
 from fedsc.storage.shards import Shard, read_shards
 from fedsc.sweep.config.plugins import find_method
 from fedsc.sweep.config.trials import MAX_CLASSES
+from fedsc.sweep.jobs.process import discount_compilation
 from fedsc.sweep.jobs.task import Task
 from fedsc.sweep.plan.steps import Step, batch_range
 
 SHARD_FOLDER = "devices"
+SHARD_FILES = ["{batch}.truth.h5", "{batch}.draw.h5", "{batch}.manifest.h5"]
 # What a step reads of a partition: its sizes and rows, and its points too.
 DRAW = ("draw.h5",)
 POINTS = ("draw.h5", "manifest.h5")
 
-load_kernels = cache(warm_up)
+
+@cache
+def load_kernels() -> None:
+    warm_up()
+    discount_compilation()
 
 
 def shards(step: Step, wanted: range | None = None) -> Iterator[tuple[str, Shard]]:
@@ -46,6 +54,18 @@ def drawn_records(step: Step) -> Iterator[tuple[str, dict[str, Array]]]:
         yield from read_batch(path, "draw")[0].items()
 
 
+def hidden(step: Step) -> dict[str, dict[str, Array]]:
+    """For scoring: each device's true `labels`, and for a site which records are `usable`."""
+    paths = step.files("truth.h5")
+    return {name: own for path in paths for name, own in read_batch(path, "truth")[0].items()}
+
+
+def usable(hidden: dict[str, dict[str, Array]]) -> Array:
+    """Which of all the records are among the points."""
+    parts = [own.get("usable", np.ones(len(own["labels"]), bool)) for own in hidden.values()]
+    return np.concatenate(parts)
+
+
 def pool(parts: list[Points]) -> tuple[Points, list[slice]]:
     """All devices' points in one matrix, and each one's rows."""
     bounds = pairwise(np.cumsum([0, *(part.shape[0] for part in parts)]).tolist())
@@ -57,23 +77,30 @@ def pool(parts: list[Points]) -> tuple[Points, list[slice]]:
 
 
 def method_and_settings(task: Task) -> tuple[Any, Any]:
-    """A config may leave two counts to the true labels: the classes, and the most on a device."""
-    method = find_method(task.spec["method"], task.spec["seed"])
+    """The shards settle what a config may leave open: levels, and two counts of classes."""
+    name = task.spec["method"]
+    method, values = find_method(name, task.spec["seed"]), dict(task.spec["settings"])
     if method.version != task.spec["version"]:
-        raise InputError(f"{task.spec['method']} changed after the run started; run again")
-    values = dict(task.spec["settings"])
-    no_count = "n_clusters" in values and values["n_clusters"] is None
-    if no_count or values.get("local_clusters") == MAX_CLASSES:
-        drawn, most = set(), 0
-        for path in task.parent("shards").files(*DRAW):
-            with open_file(path, "draw") as file:
-                drawn.update(file["classes"][()].tolist())
-                most = max(most, int(file.attrs["most"]))
-        if no_count:
-            values["n_clusters"] = len(drawn) or None
-        if values.get("local_clusters") == MAX_CLASSES:
-            values["local_clusters"] = most
-    return method, method.settings.parse(values)
+        raise InputError(f"{name} changed after the run started; run again")
+    drawn, most, gaps = set(), 0, False
+    for path in task.parent("shards").files(*DRAW):
+        with open_file(path, "draw") as file:
+            drawn.update(file["classes"][()].tolist())
+            most, gaps = max(most, int(file.attrs["most"])), gaps or file.attrs["gaps"]
+            levels = file["levels"][()].tolist()
+    if values.get("n_clusters", 0) is None:
+        values["n_clusters"] = len(drawn) or None
+    if values.get("local_clusters") == MAX_CLASSES:
+        values["local_clusters"] = most
+    if levels and values.get("levels", 0) is None and values.get("kind", "table") == "table":
+        values["levels"] = levels
+    settings = method.settings.parse(values)
+    if gaps and not settings.takes_gaps:
+        raise InputError(
+            f"the data has gaps, which {name} cannot take with these settings; give it an "
+            "experiment of its own with data.missing: mean, or unassigned"
+        )
+    return method, settings
 
 
 def start_round(task: Task) -> Round:
@@ -100,3 +127,11 @@ def device_result(
         with task.notes.collect(name):
             warn_count(escaped, "id(s) were escaped, so that a spreadsheet cannot run them")
     return {"labels": labels.astype(np.int32), "confidence": confidence.astype(np.float32)}
+
+
+def labels_footer(task: Task) -> dict[str, Any]:
+    """What `load_trial` needs, and the checksums of the sites' CSV files."""
+    dealt = task.parent("shards")
+    copies = {path.name: file_digest(path) for path in task.step.folder.glob("*.labels.csv")}
+    where = {"shards": dealt.key, "batches": " ".join(dealt.batches)}
+    return task.footer() | where | {"copies": json.dumps(copies)}

@@ -4,6 +4,7 @@ import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from fedsc.atomic import write_text
@@ -19,7 +20,7 @@ REPORT = RESULTS / "report.html"
 # Snakemake's report takes a folder that is an output, and so one that it may delete.
 REPORTED_FIGURES = BOOKKEEPING / "figures"
 _RECEIPT = BOOKKEEPING / "published.json"
-_OTHERS = ["comparisons.tsv", "ranks.tsv", "figures", "tables", ARTIFACTS]
+OUTPUTS = [TABLE.name, REPORT.name, "comparisons.tsv", "ranks.tsv", "figures", "tables"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Receipt:
     @classmethod
     def write(cls, plan: Plan, run: str, mlflow_errors: list[str]) -> None:
         write_text(
-            _RECEIPT, json.dumps(vars(cls(plan.digest, run, _server(), mlflow_errors, _sizes())))
+            _RECEIPT,
+            json.dumps(vars(cls(plan.digest, run, _server(), mlflow_errors, _sizes(plan.home)))),
         )
 
     @classmethod
@@ -47,8 +49,8 @@ class Receipt:
     def withdraw() -> None:
         _RECEIPT.unlink(missing_ok=True)
 
-    def holds(self) -> bool:
-        whole = not self.mlflow_errors and self.sizes == _sizes()
+    def holds(self, plan: Plan) -> bool:
+        whole = not self.mlflow_errors and self.sizes == _sizes(plan.home)
         return whole and self.server == _server() and bool(self.server or has_runs(RESULTS))
 
 
@@ -56,21 +58,24 @@ def _server() -> str:
     return server_uri() and hashlib.sha256(server_uri().encode()).hexdigest()[:16]
 
 
-def _sizes() -> list[int]:
-    paths = [TABLE, REPORT, REPORTED_FIGURES, *(RESULTS / name for name in _OTHERS)]
-    return [disk_used(path)[0] for path in paths]
+def _sizes(home: Path) -> list[int]:
+    paths = [folder / name for folder in (RESULTS, home) for name in OUTPUTS]
+    return [disk_used(path)[0] for path in (*paths, REPORTED_FIGURES, RESULTS / ARTIFACTS)]
 
 
-def write_table(plan: Plan, outcomes: list[Outcome]) -> None:
-    axes = dict.fromkeys(key for shown in plan.experiments.values() for key in shown["axes"])
-    scores = dict.fromkeys([*SCORES, *(name for outcome in outcomes for name in outcome.metrics)])
+def write_table(path: Path, plan: Plan, outcomes: list[Outcome]) -> None:
+    shown = plan.experiments.values()
+    axes = dict.fromkeys(key for own in shown for key in own["axes"])
+    users = [name for own in shown for name in own["best"]]
+    scores = dict.fromkeys([*SCORES, *users, *(name for one in outcomes for name in one.metrics)])
     rows = [
         {"experiment": one.row.experiment, "method": one.row.method, "seed": one.row.seed}
         | one.row.axes
         | one.metrics
         | {"status": one.status, "pooled": one.row.pooled, "note": "; ".join(one.notes)}
-        | {"folder": plan.labelling(plan.scoring(one.row)).folder if one.status == DONE else ""}
+        | {"folder": plan.labels_file(one.row).parent if one.status == DONE else ""}
+        | {"code": one.code}
         for one in outcomes
     ]
-    columns = ["experiment", "method", "seed", *axes, "status", *scores, "note", "folder", "pooled"]
-    write_tsv(TABLE, columns, rows)
+    first, last = ["experiment", "method", "seed"], ["note", "folder", "pooled", "code"]
+    write_tsv(path, [*first, *axes, "status", *scores, *last], rows)

@@ -5,62 +5,80 @@ import subprocess
 import sys
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from fedsc.atomic import write_text
 from fedsc.errors import InputError
-from fedsc.sweep import lock, status
+from fedsc.sweep import configs, lock, provenance, status
 from fedsc.sweep.jobs import journal
-from fedsc.sweep.plan.schedule import RUNS, Capacity, Schedule, pending_work
-from fedsc.sweep.plan.steps import BOOKKEEPING, Plan
+from fedsc.sweep.plan.schedule import RUNS, Capacity, Schedule, is_forced, pending_work
+from fedsc.sweep.plan.steps import Plan, Row
 from fedsc.sweep.published import TABLE, Receipt, write_table
 
-LAST_CONFIG = BOOKKEEPING / "last-config.txt"
 PUBLISH = [sys.executable, "-P", "-m", "fedsc.sweep.publish"]
 
 
 @dataclass
 class Run:
     plan: Plan
-    config: str  # where it came from; empty for the shipped default
+    values: Any = None  # of its config
     unlock_command: str = "fedsc run -- --unlock"
     is_open: bool = False
-    schedule: Schedule | None = None
+    schedule: Schedule | None = None  # None if there is nothing to do
+    forced: Collection[str] = ()  # stages
+    requested: dict[int, Row] = field(default_factory=dict)  # by id
+    publishes: bool = False
 
     def open(self, on_cluster: bool) -> None:
         """Only an open run changes anything. A dry run stays closed."""
         if lock.acquire(on_cluster, self.unlock_command):
             print("Cleared the lock of an earlier run that died.")
         self.is_open = True
-        write_text(LAST_CONFIG, self.config)
+        provenance.keep(self.plan, self.values)
+        configs.remember(self.plan)
         for path in status.drop_damaged(self.plan):
             print(
                 f"warning: {path} is missing or not whole, and is computed again", file=sys.stderr
             )
 
+    @cached_property
     def standing_receipt(self) -> Receipt | None:
-        """If all is finished and published."""
+        """If all was finished and published when this run began."""
         receipt = Receipt.of(self.plan)
-        whole = receipt and receipt.holds() and (RUNS / receipt.run / "schedule.json").exists()
-        return (
-            receipt if whole and len(self._finished()) == len(self.plan.steps["scores"]) else None
+        whole = (
+            receipt and receipt.holds(self.plan) and (RUNS / receipt.run / "schedule.json").exists()
         )
+        return receipt if whole and len(self._finished) == len(self.plan.steps["scores"]) else None
 
-    def make_schedule(self, capacity: Capacity, forced: Collection[str], afresh: bool) -> Schedule:
-        """With nothing to do it is the last run's, so that Snakemake finds nothing changed."""
-        if not afresh and (receipt := self.standing_receipt()):
-            return Schedule.load(receipt.run)
-        pending = pending_work(self.plan, self._finished(), forced)
+    def begin(self, capacity: Capacity, forced: Collection[str]) -> None:
+        """With no jobs yet: `request` adds those of the trials that are asked for."""
         if self.is_open:
             Receipt.withdraw()
             shutil.rmtree(RUNS, ignore_errors=True)
-            for step, batch in reversed(pending):  # scores first, lest any outlive its labels
-                step.error(batch).unlink(missing_ok=True)
-                if forced:
-                    step.outputs(batch)[-1].unlink(missing_ok=True)
-        self.schedule = Schedule.of(self.plan, pending, capacity)
+        self.forced, self.schedule = forced, Schedule.empty(capacity)
         self.schedule.save(self.plan)
-        return self.schedule
+
+    def request(self, rows: list[Row], with_points: bool = False) -> list[Row]:
+        """Schedule what these trials still need. Returns those that will run and were not to."""
+        steps = [(row, self.plan.scoring(row)) for row in rows if id(row) not in self.requested]
+        wanted = [
+            (row, step)
+            for row, step in steps
+            if step.key not in self._finished or is_forced(self.plan, step, self.forced)
+        ]
+        if not self.schedule or not wanted:
+            return []
+        self.requested |= {id(row): row for row, _ in wanted}
+        scorings = [step for _, step in wanted]
+        pending = pending_work(self.plan, scorings, self.forced, with_points)
+        added = self.schedule.add(self.plan, pending)
+        for step, batch in reversed(added) if self.is_open else ():
+            step.error(batch).unlink(missing_ok=True)
+            if self.forced:  # scores first, lest any outlive its labels
+                step.outputs(batch)[-1].unlink(missing_ok=True)
+        self.schedule.save()
+        return [row for row, _ in wanted]
 
     def close(self) -> None:
         """Snakemake never publishes after a job has died, and deletes the table after a failure."""
@@ -72,11 +90,12 @@ class Run:
                 step = self.plan.steps[job.stage][key]
                 if event == journal.BEGAN and not step.is_done(batch):
                     journal.record_failure(step, batch, journal.JOB_DIED)
-        if not Receipt.of(self.plan):
+        if self.publishes and not Receipt.of(self.plan):
             subprocess.run([*PUBLISH, self.schedule.plan_file], capture_output=True)
-        if not TABLE.exists():
+        if self.publishes and not TABLE.exists():
             with suppress(InputError):  # a full disk must not hide the trials' own errors
-                write_table(self.plan, status.outcomes(self.plan))
+                write_table(TABLE, self.plan, status.outcomes(self.plan))
 
+    @cached_property
     def _finished(self) -> set[str]:
         return {one.row.key for one in status.outcomes(self.plan) if one.is_finished}

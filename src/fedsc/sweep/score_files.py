@@ -22,6 +22,7 @@ class Scores:
     metrics: dict[str, float]
     notes: list[str]
     labels_bytes: int  # shows whether the labels file is still whole
+    code: str = ""  # the folder with the config and code that made it
 
     def write(self, path: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **vars(self)}

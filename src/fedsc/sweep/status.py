@@ -1,9 +1,12 @@
 """Where each trial stands, read from the files alone."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedsc.storage.describe import file_digest
+from fedsc.storage.hdf5 import DamagedFileError, open_file
 from fedsc.sweep.plan.steps import Plan, Row, Step
 from fedsc.sweep.score_files import FAILED, PENDING, Scores
 
@@ -16,16 +19,11 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # warnings, or the cause of a failure
     log: Path | None = None
     traceback: str = ""  # through the user's own code
+    code: str = ""  # the folder with the config and code that made it
 
     @property
     def is_finished(self) -> bool:
         return self.status not in (FAILED, PENDING)
-
-    @property
-    def title(self) -> str:
-        """The trial within its experiment."""
-        axes = [f"{key.rpartition('.')[2]}={value}" for key, value in self.row.axes.items()]
-        return " ".join([self.row.method, *axes, f"seed={self.row.seed}"])
 
 
 def outcomes(plan: Plan) -> list[Outcome]:
@@ -33,7 +31,9 @@ def outcomes(plan: Plan) -> list[Outcome]:
     found = []
     for row in plan.rows:
         if scores := _whole_scores(plan, plan.scoring(row)):
-            found.append(Outcome(row, scores.status, scores.metrics, scores.notes))
+            found.append(
+                Outcome(row, scores.status, scores.metrics, scores.notes, code=scores.code)
+            )
             continue
         outcome = Outcome(row, PENDING)
         for step in plan.lineage(plan.scoring(row)):
@@ -49,9 +49,24 @@ def outcomes(plan: Plan) -> list[Outcome]:
 
 def _whole_scores(plan: Plan, step: Step) -> Scores | None:
     scores = Scores.read(step.outputs()[0])
-    with suppress(FileNotFoundError):
-        if scores and plan.labelling(step).outputs()[-1].stat().st_size == scores.labels_bytes:
-            return scores
+    return scores if scores and not _damaged_labels(plan.labelling(step), scores) else None
+
+
+def _damaged_labels(step: Step, scores: Scores | None) -> Path | None:
+    """The first of its files that is missing or not as it was written."""
+    path = step.outputs()[-1]
+    if not path.exists() or (scores and path.stat().st_size != scores.labels_bytes):
+        return path
+    if scores and not step.spec["sites"]:
+        return None
+    try:
+        with open_file(path) as file:
+            copies = json.loads(file.attrs.get("copies", "{}"))
+    except DamagedFileError:
+        return path
+    for name, checksum in copies.items():
+        if not (copy := step.folder / name).exists() or file_digest(copy) != checksum:
+            return copy
     return None
 
 
@@ -66,12 +81,16 @@ def drop_damaged(plan: Plan) -> list[Path]:
     """Remove whatever looks finished but is not, so that it runs again. Returns those files."""
     damaged = []
     for step in plan.steps["scores"].values():
-        scores_file, labels_file = step.outputs()[0], plan.labelling(step).outputs()[-1]
-        if scores_file.exists() and not _whole_scores(plan, step):
-            damaged.append(labels_file if Scores.read(scores_file) else scores_file)
-            damaged[-1].unlink(missing_ok=True)
+        labelling, scores_file = plan.labelling(step), step.outputs()[0]
+        scores = Scores.read(scores_file)
+        if (scores or labelling.is_done()) and (path := _damaged_labels(labelling, scores)):
+            damaged.append(path)
             scores_file.unlink(missing_ok=True)
-    return damaged
+            labelling.outputs()[-1].unlink(missing_ok=True)
+        elif scores_file.exists() and not scores:
+            damaged.append(scores_file)
+            scores_file.unlink()
+    return list(dict.fromkeys(damaged))
 
 
 def disk_used(path: Path) -> tuple[int, int]:

@@ -23,7 +23,15 @@ def as_experiments(plan: Plan, outcomes: list[Outcome]) -> list[Experiment]:
             | outcome.metrics
         )
     return [
-        Experiment(name, own["axes"], rows[name], own["published"], own["plot"], own["description"])
+        Experiment(
+            name,
+            own["axes"],
+            rows[name],
+            own["published"],
+            own["plot"],
+            own["description"],
+            own["best"],
+        )
         for name, own in plan.experiments.items()
     ]
 
@@ -42,7 +50,7 @@ def failures(outcomes: list[Outcome]) -> list[str]:
             by_log.setdefault(outcome.log, []).append(outcome)
     lines = []
     for log, stopped in list(by_log.items())[:_MOST_LISTED]:
-        lines += [f"failed: {one.row.experiment}: {one.title}" for one in stopped[:3]]
+        lines += [f"failed: {one.row.experiment}: {one.row.title}" for one in stopped[:3]]
         lines += [f"  and {len(stopped) - 3} more trials"] * (len(stopped) > 3)
         lines += [f"  cause: {stopped[0].notes[0]}"]
         lines += [f"  {line}" for line in stopped[0].traceback.splitlines()]
@@ -57,7 +65,7 @@ def failures(outcomes: list[Outcome]) -> list[str]:
 def summary(plan: Plan, outcomes: list[Outcome], folder: str = "") -> str:
     """`folder` is the working directory as the user named it."""
     warned = [
-        f"warning: {outcome.row.experiment}: {outcome.title}: {note}"
+        f"warning: {outcome.row.experiment}: {outcome.row.title}: {note}"
         for outcome in outcomes
         if outcome.status == DONE
         for note in outcome.notes

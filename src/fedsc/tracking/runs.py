@@ -4,18 +4,22 @@ import getpass
 import hashlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from fedsc.atomic import write_bytes
 from fedsc.errors import InputError
-from fedsc.tracking.store import ARTIFACTS, connect, open_embedded, server_uri
-from fedsc.tracking.views import CONDITION
+from fedsc.tracking.store import (
+    all_runs,
+    artifact_location,
+    connect,
+    local_folder,
+    open_embedded,
+    server_uri,
+)
 
 _MOST_FAILED_UPLOADS = 3  # each may wait for a timeout
 
@@ -28,6 +32,7 @@ class Run:
     params: dict[str, Any]
     metrics: dict[str, float]
     tags: dict[str, str]
+    code: Path | None = None  # the folder with its config and the user's code
 
 
 class Tracker:
@@ -37,30 +42,37 @@ class Tracker:
         self.results, self.is_local = results, not server_uri()
         self.owner = {"fedsc.folder": folder_id, "mlflow.user": getpass.getuser()}
         self.errors: list[str] = []
-        self.logged: dict[str, list[Any]] = {}
+        self.logged: dict[str, list[tuple[Any, Run]]] = {}
         self.client: Any = None
         with self._noting("no store"):
             self.client = open_embedded(results) if self.is_local else connect(server_uri())
 
-    def log_scores(self, name: str, description: str, runs: list[Run]) -> None:
+    def log_scores(
+        self, name: str, description: str, runs: list[Run], spared: Collection[str] = ()
+    ) -> None:
+        """Our other runs in that experiment are retired, but for those with the `spared` keys."""
         if self.client is None:
             return
         with self._noting(f"experiment {name!r}"):
             experiment = self._experiment(name, description)
-            kept = self._reconcile(experiment, {run.key: run for run in runs})
+            kept = self._reconcile(experiment, {run.key: run for run in runs}, spared)
             self.logged[name] = [
-                self._complete(kept.get(run.key) or self._start(experiment, run), run)
+                (self._complete(kept.get(run.key) or self._start(experiment, run), run), run)
                 for run in runs
             ]
 
-    def log_figures(self, figures: dict[str, list[Path]]) -> None:
+    def log_artifacts(self, figures: dict[str, list[Path]]) -> None:
+        """Each run gets its experiment's figures, and under `code/` what made it."""
         for name, runs in self.logged.items():
-            paths, failures = figures[name], len(self.errors)
-            stamp = _short_hash(b"".join(path.read_bytes() for path in paths))
-            for run in runs if paths else ():
+            failures = len(self.errors)
+            stamp = _short_hash(b"".join(path.read_bytes() for path in figures[name]))
+            for stored, run in runs:
+                files = dict.fromkeys(figures[name], Path())
+                for path in filter(Path.is_file, run.code.rglob("*")) if run.code else ():
+                    files[path] = "code" / path.parent.relative_to(str(run.code))
                 if len(self.errors) < failures + _MOST_FAILED_UPLOADS:
-                    with self._noting(f"the figures of {run.info.run_name!r}"):
-                        self._upload(run, paths, stamp)
+                    with self._noting(f"the artifacts of {run.name!r}"):
+                        self._upload(stored, files, stamp)
 
     @contextmanager
     def _noting(self, what: str) -> Iterator[None]:
@@ -75,13 +87,12 @@ class Tracker:
     def _experiment(self, name: str, description: str) -> str:
         found = self.client.get_experiment_by_name(name)
         if found is None:
-            folder = self.results.absolute() / ARTIFACTS / _short_hash(name.encode())
             # Without its kind, the UI opens an experiment on its page for language models.
             tags = {
                 "mlflow.experimentKind": "custom_model_development",
                 "mlflow.note.content": description,
             }
-            location = folder.as_uri() if self.is_local else None
+            location = artifact_location(self.results, name) if self.is_local else None
             return str(self.client.create_experiment(name, location, tags))
         if found.lifecycle_stage == "deleted":
             if not self.is_local:  # restoring it would bring back colleagues' runs too
@@ -91,7 +102,9 @@ class Tracker:
             self.client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
 
-    def _reconcile(self, experiment: str, wanted: dict[str, Run]) -> dict[str, Any]:
+    def _reconcile(
+        self, experiment: str, wanted: dict[str, Run], spared: Collection[str]
+    ) -> dict[str, Any]:
         """Of our runs, keep one for each wanted key and retire the others."""
         kept: dict[str, Any] = {}
         for run in sorted(self._our_runs(experiment), key=lambda run: run.info.lifecycle_stage):
@@ -100,23 +113,16 @@ class Tracker:
                 kept[key] = run
                 if not active:
                     self.client.restore_run(run.info.run_id)
-            elif active:
+            elif active and key not in spared:
                 self.client.delete_run(run.info.run_id)
         return kept
 
     def _our_runs(self, experiment: str) -> Iterator[Any]:
         """A colleague may have the very same trial, or a copy of this very folder."""
-        from mlflow.entities import ViewType
-
-        token = None
-        while True:
-            page = self.client.search_runs([experiment], "", ViewType.ALL, page_token=token)
-            for run in page:
-                tags = {"mlflow.user": self.owner["mlflow.user"]} | run.data.tags
-                if "fedsc.key" in tags and (self.is_local or self.owner.items() <= tags.items()):
-                    yield run
-            if not (token := page.token):
-                return
+        for run in all_runs(self.client, experiment):
+            tags = {"mlflow.user": self.owner["mlflow.user"]} | run.data.tags
+            if "fedsc.key" in tags and (self.is_local or self.owner.items() <= tags.items()):
+                yield run
 
     def _start(self, experiment: str, run: Run) -> Any:
         tags = {"fedsc.key": run.key, "mlflow.source.name": "fedsc", "mlflow.source.type": "JOB"}
@@ -136,18 +142,17 @@ class Tracker:
                 [Param(k, str(v)[:6000]) for k, v in run.params.items() if k not in data.params],
             )
             self.client.set_terminated(run_id, run.status)
-        if CONDITION not in data.tags:  # logged by fedsc 0.1.0
-            self.client.set_tag(run_id, CONDITION, run.tags[CONDITION])
         return stored
 
-    def _upload(self, run: Any, paths: list[Path], stamp: str) -> None:
+    def _upload(self, run: Any, files: dict[Path, Path], stamp: str) -> None:
+        """`files` has the folder of each among the artifacts."""
         if self.is_local:  # a plain folder, and copying is ten times as fast as a call
-            folder = Path(url2pathname(urlparse(run.info.artifact_uri).path))
-            for path in paths:
-                write_bytes(folder / path.name, path.read_bytes(), durable=False)
+            for path, place in files.items():
+                copy = local_folder(run.info.artifact_uri) / place / path.name
+                write_bytes(copy, path.read_bytes(), durable=False)
         elif run.data.tags.get("fedsc.figures") != stamp:
-            for path in paths:
-                self.client.log_artifact(run.info.run_id, str(path))
+            for path, place in files.items():
+                self.client.log_artifact(run.info.run_id, str(path), "/".join(place.parts) or None)
             self.client.set_tag(run.info.run_id, "fedsc.figures", stamp)
 
 

@@ -1,12 +1,19 @@
 """The MLflow store: a server if one is named, and otherwise a SQLite file in the results folder."""
 
+import hashlib
 import logging
 import os
+import shutil
 import sqlite3
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+from uuid import uuid4
 
 from fedsc.atomic import write_bytes
 from fedsc.errors import InputError
@@ -21,9 +28,35 @@ def server_uri() -> str:
 
 
 def store_uri(folder: Path) -> str:
-    from sqlalchemy import URL
+    """From the working directory, since MLflow takes a `?` or `%` above it for part of a URL."""
+    return f"sqlite:///{os.path.relpath(folder / STORE)}"
 
-    return URL.create("sqlite", database=str(folder.absolute() / STORE)).render_as_string()
+
+def artifact_location(results: Path, experiment: str) -> str:
+    folder = hashlib.sha256(experiment.encode()).hexdigest()[:12]
+    return (results.resolve() / ARTIFACTS / folder).as_uri()
+
+
+def local_folder(uri: str) -> Path:
+    return Path(url2pathname(urlparse(uri).path))
+
+
+def all_runs(client: Any, experiment: str) -> Iterator[Any]:
+    """Deleted ones too."""
+    from mlflow.entities import ViewType
+
+    token = None
+    while True:
+        page = client.search_runs([experiment], "", ViewType.ALL, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def preload() -> None:
+    """Most of the time of logging a small run."""
+    os.environ.update(QUIET_ENVIRONMENT)
+    import_module("mlflow" if server_uri() else "mlflow.store.tracking.sqlalchemy_store")
 
 
 def has_runs(results: Path) -> bool:
@@ -55,8 +88,8 @@ def open_embedded(results: Path) -> Any:
     if not path.exists():
         write_bytes(path, empty_store())
     try:
-        _relocate_artifacts(results)
-        return connect(store_uri(results))
+        client = connect(store_uri(results))
+        experiments = client.search_experiments(max_results=50_000)
     except Exception as error:
         rebuild = "delete it, and `fedsc run` rebuilds it from the result files"
         if "out-of-date database schema" not in str(error):
@@ -65,6 +98,13 @@ def open_embedded(results: Path) -> Any:
             f"{path} was made by another version of MLflow. If that was an older one, run "
             f"`mlflow db upgrade sqlite:///{path}`; otherwise upgrade MLflow, or {rebuild}"
         ) from None
+    for experiment in experiments:
+        here = artifact_location(results, experiment.name)
+        if f"/{ARTIFACTS}/" in (was := experiment.artifact_location) and not was.startswith(
+            here.rpartition("/")[0] + "/"
+        ):
+            _relocate(client, experiment, here)
+    return client
 
 
 def _without_waiting(connection: Any, _: Any) -> None:
@@ -89,15 +129,31 @@ def empty_store() -> bytes:
     return content
 
 
-def _relocate_artifacts(results: Path) -> None:
-    """MLflow stores absolute paths, and has no call to change them for a folder that was moved."""
-    root, marker = (results.absolute() / ARTIFACTS).as_uri(), f"/{ARTIFACTS}/"
-    with closing(sqlite3.connect(results / STORE)) as database, database:
-        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-            for (old,) in database.execute(f"SELECT DISTINCT {column} FROM {table}").fetchall():
-                if marker in old and not old.startswith(f"{root}/"):
-                    new = f"{root}/{old.rpartition(marker)[2]}"
-                    database.execute(f"UPDATE {table} SET {column}=? WHERE {column}=?", (new, old))
+def _relocate(client: Any, old: Any, location: str) -> None:
+    """For a folder that was moved or copied: MLflow's paths are absolute, and cannot be changed.
+
+    So the runs go to a new experiment. The old one stays among the deleted, under another name.
+    """
+    from mlflow.entities import Param
+
+    new = client.create_experiment(f"moving-{uuid4().hex}", location, old.tags)
+    for run in all_runs(client, old.experiment_id):
+        info, data = run.info, run.data
+        if info.lifecycle_stage == "active":
+            copy = client.create_run(new, info.start_time, data.tags, info.run_name).info
+            history = [
+                m for key in data.metrics for m in client.get_metric_history(info.run_id, key)
+            ]
+            client.log_batch(copy.run_id, history, [Param(*pair) for pair in data.params.items()])
+            client.set_terminated(copy.run_id, info.status, info.end_time)
+            files = (
+                local_folder(location).parent / info.artifact_uri.rpartition(f"/{ARTIFACTS}/")[2]
+            )
+            if files.exists():
+                shutil.copytree(files, local_folder(copy.artifact_uri))
+    client.rename_experiment(old.experiment_id, f"{old.name[:400]} (before move {new})")
+    client.rename_experiment(new, old.name)
+    client.delete_experiment(old.experiment_id)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ def serve(results: Path, port: int | None) -> NoReturn:
         remote = store.server_uri()
         fix = "open the server in MLFLOW_TRACKING_URI" if remote else "`fedsc run` builds it"
         raise InputError(f"{results / store.STORE} does not exist; {fix}")
+    os.chdir(results.parent)
+    results = Path(results.name)
     client = store.open_embedded(results)
     port = _free_port([port] if port else list(range(5000, 5050)))
     print(f"MLflow is starting at http://{_HOST}:{port} (Ctrl-C stops it). Compare the methods of:")

@@ -2,8 +2,6 @@
 keep-going: true
 # The default scheduler solves an integer program, which stalls on large sweeps.
 scheduler: greedy
-# A result's name holds a hash of its settings, inputs and versions, so no other trigger is needed.
-rerun-triggers: mtime
 # Files appear whole or not at all, so one that exists after a crash is good.
 ignore-incomplete: true
 # fedsc has a lock of its own, which it can clear after a crash.

@@ -9,8 +9,8 @@ from fedsc.errors import InputError, Notes, warn
 from fedsc.methods.fed_sc_plus.kinds import warn_of_another_kind
 from fedsc.readers import read_table
 from fedsc.readers.columns import Columns
-from fedsc.readers.columns_file import COLUMNS_START, read_columns, write_columns
-from fedsc.readers.names import counted, find_all, listed
+from fedsc.readers.columns_file import COLUMNS_START, declared, read_columns, write_columns
+from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
 from fedsc.sites.noise import FEWEST_PIECES, fewest_useful, warn_if_too_small
@@ -34,14 +34,6 @@ def draft(paths: Sequence[Path], out: Path, options: ReadOptions, mixed: bool) -
         f"Wrote {out}: {counted(len(made.columns.features), 'feature')}. Check each role, mark the "
         "outcomes, add units and ranges, and give it to --columns."
     )
-
-
-def declared(path: Path, options: ReadOptions) -> Columns:
-    """A declaration, with the roles that the flags beside it give."""
-    columns = read_columns(path)
-    names = [column.name for column in columns]
-    found = [(find_all(names, [name])[0], role) for name, role in options.roles()]
-    return columns.with_roles({names[at]: role for own, role in found for at in own})
 
 
 def init(

@@ -57,7 +57,15 @@ class Experiment(Schema):
         description="Named sets of dotted overrides, for settings that vary together. They are "
         "crossed with `sweep`.",
     )
-    plot: list[str] = Field(["acc"], min_length=1, description="The scores that the report draws.")
+    metrics: dict[str, str | dict[str, Any]] = Field(
+        {},
+        description="Scores of your own, under names you choose: `file.py:NAME` or "
+        "`package.module:NAME`, a function of the true and the found labels. A mapping has that "
+        "as `metric`, the function's settings, and `best: highest` or `lowest`.",
+    )
+    plot: Annotated[list[str], Field(min_length=1)] | None = Field(
+        None, description="The scores that the report draws. Default: `acc` and your `metrics`."
+    )
     published: list[dict[str, Any]] = Field(
         [],
         description="Values to show beside yours. Each has `method`, any swept keys or `case`, and "

@@ -1,4 +1,4 @@
-"""A researcher's own methods, and scikit-learn's clusterers and transformers."""
+"""A researcher's own methods and metrics, and scikit-learn's clusterers and transformers."""
 
 import inspect
 from dataclasses import dataclass, replace
@@ -12,10 +12,15 @@ from fedsc.errors import InputError
 from fedsc.federation.contract import guarded
 from fedsc.federation.method import CentralizedMethod, Clustering, FederatedMethod, Settings
 from fedsc.methods import MODULES, load_method
-from fedsc.numerics.points import Points, as_points
+from fedsc.numerics.points import Array, Points, as_points
 from fedsc.schema import suggest
 from fedsc.sweep.config import user_code
-from fedsc.sweep.config.model import yaml_number
+from fedsc.sweep.config.user_code import checked_settings
+
+
+def forget() -> None:
+    find_method.cache_clear()
+    user_code.forget()
 
 
 @cache
@@ -44,7 +49,7 @@ def _pooled_baseline(kind: type, seed: int) -> CentralizedMethod:
         @classmethod
         def parse(cls, values: Any, where: str = "") -> Self:
             own = {k: v for k, v in values.items() if k != "n_clusters" or (v and not count_key)}
-            return super().parse(values | _checked(kind, own, where), where)
+            return super().parse(values | checked_settings(kind, own, where), where)
 
     def cluster(points: Points, settings: Settings, rng: np.random.Generator) -> Clustering:
         given = dict(settings.model_extra or {})
@@ -80,16 +85,14 @@ class Transformer:
                 raise InputError(f"{name} is not a class with fit_transform")
         except InputError as error:
             raise InputError(f"{where}.transformer: {error}") from None
-        return cls(name, _checked(kind, settings, where), version)
+        return cls(name, checked_settings(kind, settings, where), version)
 
     def __str__(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         return f"{self.name.rpartition(':')[2]}({settings})"
 
     def fit_transform(self, points: Points, seed: int) -> Points:
-        kind, version = user_code.load(self.name)
-        if version != self.version:
-            raise InputError(f"{self.name} changed after the run started; run again")
+        kind = user_code.load_planned(self.name, self.version)
         made = _build(kind, self.settings, seed).fit_transform(points)
         try:
             made = as_points(made)
@@ -100,13 +103,45 @@ class Transformer:
         return made
 
 
-def _checked(kind: type, settings: dict[str, Any], where: str) -> dict[str, Any]:
-    """Their values are for the estimator to check."""
-    takes = inspect.signature(kind).parameters
-    if not any(one.kind is one.VAR_KEYWORD for one in takes.values()):
-        for key in settings.keys() - takes.keys():
-            raise InputError(f"{where}.{key}: unknown key; {suggest(key, takes)}")
-    return {key: yaml_number(value) for key, value in settings.items()}
+@dataclass(frozen=True)
+class Metric:
+    """An entry under `metrics`."""
+
+    name: str
+    settings: dict[str, Any]
+    version: str
+    takes_points: bool
+
+    @staticmethod
+    def entry(given: str | dict[str, Any]) -> dict[str, Any]:
+        return {"metric": given} if isinstance(given, str) else dict(given)
+
+    @classmethod
+    def parse(cls, given: str | dict[str, Any], where: str) -> Self:
+        settings = cls.entry(given)
+        name = settings.pop("metric", None)
+        if settings.pop("best", None) not in (None, "highest", "lowest"):
+            raise InputError(f"{where}.best: choose from highest, lowest")
+        try:
+            if not isinstance(name, str):
+                raise InputError("give `metric`, such as sklearn.metrics:v_measure_score")
+            function, version = user_code.load(name)
+            try:
+                inspect.signature(function).bind_partial("truth", "labels")
+            except (TypeError, ValueError):
+                raise InputError(f"{name} must be a function of (truth, labels)") from None
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        settings = checked_settings(function, settings, where)
+        return cls(name, settings, version, user_code.takes(function, "points"))
+
+    def __call__(self, truth: Array, labels: Array, points: Points) -> float:
+        function = user_code.load_planned(self.name, self.version)
+        given = self.settings | ({"points": points.copy()} if self.takes_points else {})
+        value = function(truth.copy(), labels.copy(), **given)
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+            raise InputError(f"{self.name} must return one number, not {value!r:.60}")
+        return float(value)
 
 
 def _build(kind: type, settings: dict[str, Any], seed: int) -> Any:

@@ -1,7 +1,8 @@
-"""The JSON schema and the key reference, both from the typed definitions. `make schema` runs it."""
+"""What `make schema` writes: the JSON schema, the key reference and the jobs' conda environment."""
 
 import json
 import re
+import tomllib
 from typing import Any
 
 from fedsc.datasets.partitions import Partition
@@ -9,11 +10,14 @@ from fedsc.methods import MODULES, load_method
 from fedsc.schema import Schema
 from fedsc.sweep import bundle
 from fedsc.sweep.config.model import Config, Experiment, MethodEntry
-from fedsc.sweep.config.sources import SOURCES
+from fedsc.sweep.config.sources import SOURCES, Function
 from fedsc.sweep.config.trials import MAX_CLASSES
 
 SCHEMA_FILE = bundle.ROOT / "workflow" / "schemas" / "config.schema.json"
 README = bundle.CONFIGS / "README.md"
+ENVIRONMENT = bundle.ROOT / "envs" / "fedsc.yaml"
+_SUBMIT_HOST_ONLY = ("snakemake", "mlflow", "matplotlib", "jinja2")
+_PYPI_ONLY = ("kymatio", "opendp", "python-calamine")
 _MARKER = "<!-- The rest of this page is written by `make schema`. -->"
 
 
@@ -41,6 +45,7 @@ def json_schema() -> str:
     own = {"method": {"type": "string", "pattern": ":"}}
     methods.append({"type": "object", "properties": shared | own, "required": ["method"]})
     sources = [_schema(source) | {"required": ["source"]} for source in SOURCES.values()]
+    sources.append(_schema(Function))
     experiment = _schema(Experiment)
     experiment["properties"]["data"] |= {"oneOf": sources}
     experiment["properties"]["partition"]["anyOf"][0] = _schema(Partition)
@@ -95,6 +100,23 @@ def readme() -> str:
     return "\n\n".join(sections) + "\n"
 
 
+def environment() -> str:
+    project = tomllib.loads((bundle.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    needs = [need for need in project["dependencies"] if not need.startswith(_SUBMIT_HOST_ONLY)]
+    conda = [
+        f"python{project['requires-python']}",
+        *(n for n in needs if not n.startswith(_PYPI_ONLY)),
+    ]
+    lines = [
+        "# What the jobs import, for `--sdm conda`. `make schema` writes it from pyproject.toml.",
+        *("channels:", "  - conda-forge", "dependencies:"),
+        *(f"  - {need}" for need in (*conda, "pip", "pip:")),
+        *(f"      - {need}" for need in needs if need.startswith(_PYPI_ONLY)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
 if __name__ == "__main__":
+    ENVIRONMENT.write_text(environment(), encoding="utf-8")
     SCHEMA_FILE.write_text(json_schema() + "\n", encoding="utf-8")
     README.write_text(readme(), encoding="utf-8")

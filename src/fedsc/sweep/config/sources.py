@@ -2,12 +2,14 @@
 
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 from scipy import sparse
 
 from fedsc import readers
@@ -15,13 +17,17 @@ from fedsc.atomic import write_text
 from fedsc.datasets import coil100, emnist
 from fedsc.datasets.downloads import Archive
 from fedsc.datasets.preprocessing import Preprocessing, preprocess
+from fedsc.datasets.returned import as_data_set
 from fedsc.errors import InputError, Notes, warn_count
 from fedsc.numerics.points import Array, Points
 from fedsc.readers.array_files import open_records
+from fedsc.readers.columns import Columns
+from fedsc.readers.columns_file import declared
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.tenx import companion_files
 from fedsc.schema import Count, Schema, suggest
-from fedsc.sweep.plan.fingerprints import digest, file_stamp
+from fedsc.sweep.config import user_code
+from fedsc.sweep.plan.fingerprints import digest, file_stamp, files_named
 from fedsc.sweep.plan.steps import BOOKKEEPING
 
 
@@ -53,6 +59,33 @@ class Source(Schema):
 
     def label(self) -> str:
         return self.source
+
+    @property
+    def version(self) -> int | str:
+        """Of the code that reads it, where that is not the stage's own."""
+        return 1
+
+
+class HeldSource(Source):
+    """One that can only be read whole."""
+
+    def read(self, seed: int) -> tuple[Points, dict[str, Array]]:
+        """The records, and any of their `rows`, `labels`, `sites`, `donors` and `levels`."""
+        raise NotImplementedError
+
+    def outline(self) -> Outline:
+        """Remembered, since it takes reading all of it."""
+        seen = [self.model_dump_json(), self.version, *map(file_stamp, self.inputs())]
+        memo = BOOKKEEPING / "outlines" / f"{digest(seen)[:16]}.json"
+        if not memo.exists():
+            with Notes().collect(), redirect_stdout(None):
+                points, codes = self.read(0)
+            counts = {name: int(own.max(initial=0)) + 1 for name, own in codes.items()}
+            held = 12 * points.nnz if sparse.issparse(points) else points.nbytes
+            shape, axes = points.shape, (points.ndim - 1) * (points.ndim > 2)
+            sizes = [shape[0], math.prod(shape[1:]), counts.get("labels"), axes]
+            write_text(memo, json.dumps([*sizes, counts.get("sites"), held]))
+        return Outline(*json.loads(memo.read_text()))
 
 
 class Synthetic(Source):
@@ -148,7 +181,50 @@ class Coil100(Downloadable):
         return Outline(7200, 32 * 32, 100, image_axes=2)
 
 
-class Table(ReadOptions, Source):
+class Tabular(ReadOptions, Source):
+    """Files that are read as the site commands read them."""
+
+    columns: str | None = Field(
+        None,
+        description="A file that declares the columns, as `fedsc columns` drafts it. Default: "
+        "such a draft. Categories' levels, gaps and, under ε, bounds reach `kind: table`.",
+    )
+    mixed: bool = Field(
+        False,
+        description="Words are categories, and gaps stay gaps. Default: true with `columns`, or "
+        "if a method of the experiment has `kind: table`.",
+    )
+    preprocess: Preprocessing = Field("none", description="What is done to the values first.")
+
+    @property
+    def version(self) -> int:
+        return readers.VERSION
+
+    def inputs(self) -> list[Path]:
+        beside = [file for path in self.paths() for file in companion_files(path)]
+        return [
+            *self.paths(),
+            *beside,
+            *([Path(self.columns).expanduser()] if self.columns else []),
+        ]
+
+    def declared(self) -> Columns | None:
+        return declared(self.inputs()[-1], self) if self.columns else None
+
+    def tables(self, site_column: str | None = None) -> Iterator[readers.Table]:
+        """One for each path, preprocessed."""
+        paths, columns = self.paths(), self.declared()
+        read = readers.read_tables(paths, self, columns, mixed=self.mixed, site_column=site_column)
+        for path, table in zip(paths, read, strict=True):
+            try:
+                points = preprocess(table.points, self.preprocess)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            is_sparse = sparse.issparse(table.points)
+            yield replace(table, points=sparse.csr_array(points) if is_sparse else points)
+
+
+class Table(Tabular, HeldSource):
     """One file that `fedsc cluster` can read, to be dealt out. Sparse data stays sparse."""
 
     source: Literal["table"]
@@ -156,12 +232,9 @@ class Table(ReadOptions, Source):
     site_column: str | None = Field(
         None, description="The column with each record's site, for the scheme `natural`."
     )
-    preprocess: Preprocessing = Field("none", description="What is done to the values first.")
 
-    def read(self) -> tuple[Points, dict[str, Array]]:
-        """The usable records, and their `rows`, `labels`, `sites` and `donors` numbered from 0."""
-        path = self.paths()[0]
-        table = readers.read_table(path, self, site_column=self.site_column)
+    def read(self, seed: int) -> tuple[Points, dict[str, Array]]:
+        [table] = self.tables(self.site_column)
         groups = {"sites": table.sites, "donors": table.donors}
         codes = {
             role: np.unique(names, return_inverse=True)[1]
@@ -173,54 +246,33 @@ class Table(ReadOptions, Source):
                 np.append(table.labels[table.usable], ""), return_inverse=True
             )
             if len(names) == 1:
-                raise InputError(f"{path}: {self.label_column} is empty; choose another column")
+                raise InputError(f"{self.path}: the column of labels is empty; choose another")
             codes["labels"] = (labels[:-1] - 1).astype(np.int32)
         warn_count(np.count_nonzero(~table.usable), "record(s) have gaps, and are not dealt out")
-        try:
-            points = preprocess(table.points, self.preprocess)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        if sparse.issparse(table.points):
-            points = sparse.csr_array(points)
-        return points, codes | {"rows": np.flatnonzero(table.usable)}
-
-    def outline(self) -> Outline:
-        """Remembered, since it takes reading the whole file."""
-        seen = [self.model_dump_json(), readers.VERSION, *map(file_stamp, self.inputs())]
-        memo = BOOKKEEPING / "outlines" / f"{digest(seen)[:16]}.json"
-        if not memo.exists():
-            with Notes().collect():
-                points, codes = self.read()
-            counts = {name: int(own.max(initial=0)) + 1 for name, own in codes.items()}
-            held = 12 * points.nnz if sparse.issparse(points) else points.nbytes
-            sizes = [*points.shape, counts.get("labels"), 0, counts.get("sites"), held]
-            write_text(memo, json.dumps(sizes))
-        return Outline(*json.loads(memo.read_text()))
+        codes["levels"] = np.array(table.columns.levels or (), np.int32)
+        return table.points, codes | {"rows": np.flatnonzero(table.usable)}
 
     def paths(self) -> list[Path]:
         return [Path(self.path).expanduser()]
-
-    def inputs(self) -> list[Path]:
-        return _with_companions(self.paths())
 
     def label(self) -> str:
         return Path(self.path).stem
 
 
-class Sites(ReadOptions, Source):
+class Sites(Tabular):
     """Tables as `fedsc cluster` reads them. Each file is a device, so there is no `partition`."""
 
     source: Literal["sites"]
     files: list[str] = Field(
         min_length=1, description="One file for each site. The first fixes the features."
     )
-    preprocess: Preprocessing = Field("none", description="What is done to the values first.")
 
     def outline(self) -> Outline:
         # Reading the tables is a job's work; the largest one's bytes give a guess at the size.
         self.names()
         sizes = [sum(size for _, size, *_ in file_stamp(path)) for path in self.paths()]
-        classes = 20 if self.label_column else None
+        columns = self.declared()
+        classes = 20 if self.label_column or (columns and columns.having("label")) else None
         return Outline(len(sizes) * (1 + max(sizes) // 4000), 1000, classes, sites=len(sizes))
 
     def paths(self) -> list[Path]:
@@ -229,12 +281,42 @@ class Sites(ReadOptions, Source):
     def names(self) -> list[str]:
         return readers.site_names(self.paths())
 
-    def inputs(self) -> list[Path]:
-        return _with_companions(self.paths())
 
+class Function(HeldSource):
+    """A function of your own. Its settings are the other keys, and `seed` if it takes one."""
 
-def _with_companions(paths: list[Path]) -> list[Path]:
-    return paths + [file for path in paths for file in companion_files(path)]
+    model_config = ConfigDict(extra="allow")
+
+    source: str = Field(pattern=":")
+
+    @property
+    def function(self) -> Any:
+        return user_code.load(self.source)[0]
+
+    @property
+    def version(self) -> str:
+        return user_code.load(self.source)[1]
+
+    @property
+    def takes_seed(self) -> bool:
+        return user_code.takes(self.function, "seed") and "seed" not in (self.model_extra or ())
+
+    def read(self, seed: int) -> tuple[Points, dict[str, Array]]:
+        settings = (self.model_extra or {}) | ({"seed": seed} if self.takes_seed else {})
+        try:
+            made = self.function(**settings)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{self.source} failed:\n{user_code.told(error)}") from None
+        try:
+            return as_data_set(made)
+        except InputError as error:
+            raise InputError(f"what {self.source} returned: {error}") from None
+
+    def paths(self) -> list[Path]:
+        return files_named(self.model_extra)
+
+    def label(self) -> str:
+        return self.source.rpartition(":")[2]
 
 
 SOURCES: dict[str, type[Source]] = {
@@ -250,7 +332,16 @@ SOURCES: dict[str, type[Source]] = {
 
 def parse_source(values: object, where: str = "data") -> Source:
     name = values.get("source") if isinstance(values, dict) else None
+    if isinstance(values, dict) and isinstance(name, str) and ":" in name:
+        try:
+            if not callable(function := user_code.load(name)[0]):
+                raise InputError(f"{name} is not a function")
+        except InputError as error:
+            raise InputError(f"{where}.source: {error}") from None
+        settings = {key: value for key, value in values.items() if key != "source"}
+        checked = user_code.checked_settings(function, settings, where)
+        return Function.parse({"source": name} | checked, where)
     if not isinstance(name, str) or name not in SOURCES:
         problem = "this key is required." if name is None else f"no source {name!r};"
-        raise InputError(f"{where}.source: {problem} {suggest(name, SOURCES)}")
+        raise InputError(f"{where}.source: {problem} {suggest(name, SOURCES)}, or file.py:NAME")
     return SOURCES[name].parse(values, where)

@@ -4,26 +4,40 @@ import copy
 import itertools
 import json
 import math
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from fedsc.datasets.partitions import Partition
 from fedsc.datasets.scattering import FEATURE_COUNT
 from fedsc.errors import InputError
-from fedsc.evaluation.names import SCORES, is_score
+from fedsc.evaluation.names import SCORES, TOOK_PART, is_score
 from fedsc.federation.method import FederatedMethod, Settings
 from fedsc.methods import MODULES
 from fedsc.schema import suggest
 from fedsc.sweep.config.model import Config, Experiment, MethodEntry
-from fedsc.sweep.config.plugins import Transformer, find_method
-from fedsc.sweep.config.sources import Outline, Sites, Source, parse_source
+from fedsc.sweep.config.plugins import Metric, Transformer, find_method
+from fedsc.sweep.config.sources import Outline, Sites, Source, Tabular, parse_source
+from fedsc.sweep.plan.fingerprints import texts_in
 
 MOST_TRIALS = 20_000
 MAX_CLASSES = "max_classes"
 _MOST_PROBLEMS = 12
+_COLUMNS = (
+    "experiment",
+    "method",
+    "seed",
+    "case",
+    "features",
+    "status",
+    "note",
+    "folder",
+    "code",
+    "pooled",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,21 @@ class Dealing:
             return asked
         return FEATURE_COUNT if self.features == "scattering" else self.outline.features
 
+    def implied_settings(self, given: dict[str, Any]) -> dict[str, Any]:
+        """What the data settles, for the built-in methods that have such a setting."""
+        if self.outline.image_axes or self.outline.records is None:
+            return {"kind": "signal"}
+        needs_bounds = (
+            given.get("kind") == "table" and given.get("epsilon") and "bounds" not in given
+        )
+        if (
+            needs_bounds
+            and isinstance(self.source, Tabular)
+            and (columns := self.source.declared())
+        ):
+            return {"bounds": columns.bounds()}
+        return {}
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -56,6 +85,7 @@ class Trial:
     settings: Settings
     told_max_classes: bool  # local_clusters is to be the most classes on any device
     diagnostics: Sequence[str]
+    metrics: dict[str, Metric]
     seed: int = 0
 
     @property
@@ -86,16 +116,18 @@ class Trial:
         return flat | {"features": self.dealing.features}
 
 
-def input_paths(config: Config) -> list[Path]:
-    """The data files that the trials read, whether or not they exist yet."""
-    paths: dict[Path, None] = {}
+def input_paths(config: Config) -> list[str]:
+    """All that may name a file which the trials read, whether or not it exists yet."""
+    texts: dict[str, None] = {}
     for values in config.experiments.values():
         with suppress(InputError):  # `expand` explains it
             experiment = Experiment.parse(values)
+            parts: list[Any] = [experiment.metrics]
             for method, _, overrides in itertools.islice(_combinations(experiment), MOST_TRIALS):
                 tree = _overridden(experiment, method, overrides, "")
-                paths |= dict.fromkeys(parse_source(tree["data"]).paths())
-    return list(paths)
+                parts += [tree["data"], tree["features"], tree["methods"]]
+            texts |= dict.fromkeys(map(os.path.normpath, texts_in(parts)))
+    return list(texts)
 
 
 def expand(config: Config) -> tuple[dict[str, Experiment], list[Trial]]:
@@ -186,15 +218,21 @@ def _check_keys(experiment: Experiment, where: str) -> None:
                 )
             if place != "sweep" and key in experiment.sweep:
                 raise InputError(f"{where}.{place}: {key} is also swept; set it in one place")
-    for name in experiment.plot:
-        if not is_score(name):
-            raise InputError(f"{where}.plot: no score {name!r}; {suggest(name, SCORES)}")
+    for name in experiment.metrics:
+        if is_score(name) or name in _COLUMNS or name.endswith(TOOK_PART):
+            raise InputError(f"{where}.metrics.{name}: the table has such a column; rename yours")
+        if not re.fullmatch(r"\w[\w -]{0,99}", name):
+            raise InputError(f"{where}.metrics: {name!r} cannot be a name; use letters and digits")
+    for name in experiment.plot or ():
+        if not is_score(name, experiment.metrics):
+            hint = suggest(name, [*SCORES, *experiment.metrics])
+            raise InputError(f"{where}.plot: no score {name!r}; {hint}")
     for values in experiment.published:
         if (method := str(values.get("method"))) not in experiment.methods:
             hint = suggest(method, experiment.methods)
             raise InputError(f"{where}.published: no method {method!r}; {hint}")
         for key in values.keys() - {"method", *axis_names(experiment)}:
-            if not is_score(key) or type(values[key]) not in (int, float):
+            if not is_score(key, experiment.metrics) or type(values[key]) not in (int, float):
                 raise InputError(
                     f"{where}.published: {key!r} must be a swept key, or a score with a number"
                 )
@@ -246,13 +284,22 @@ def _resolve(
 ) -> Trial:
     where = f"experiments.{experiment_name}"
     tree = _overridden(experiment, method, overrides, where)
+    if isinstance(tree["data"], dict) and tree["data"].get("source") in ("table", "sites"):
+        tree["data"].setdefault(
+            "mixed", "columns" in tree["data"] or _has_a_table_method(experiment)
+        )
     problems = []
     try:
         dealing = _dealing(tree, where, outlines)
     except InputError as error:
         problems.append(str(error))
     try:
-        entry, found, settings, told = _method(tree["methods"], f"{where}.methods.{method}")
+        implied = {} if problems else dealing.implied_settings(tree["methods"])
+        entry, found, settings, told = _method(
+            tree["methods"], implied, f"{where}.methods.{method}"
+        )
+        own = experiment.metrics.items()
+        metrics = {name: Metric.parse(given, f"{where}.metrics.{name}") for name, given in own}
     except InputError as error:
         problems.append(str(error))
     if problems:
@@ -269,7 +316,16 @@ def _resolve(
     elif getattr(settings, "local_clusters", 0) is None:
         told = True
     trial = Trial(
-        experiment_name, method, axes, dealing, entry, found, settings, told, experiment.diagnostics
+        experiment_name,
+        method,
+        axes,
+        dealing,
+        entry,
+        found,
+        settings,
+        told,
+        experiment.diagnostics,
+        metrics,
     )
     # The checked value, so that YAML's string "1e-3" is a number in the table.
     params = trial.params() | {"case": axes.get("case"), "method.dropout": entry.dropout}
@@ -279,13 +335,20 @@ def _resolve(
     return replace(trial, axes=checked)
 
 
+def _has_a_table_method(experiment: Experiment) -> bool:
+    """All its methods see the same shards, so one decides for all."""
+    given = (*experiment.methods.values(), experiment.sweep, *experiment.cases.values())
+    pairs = (pair for keys in given if isinstance(keys, dict) for pair in keys.items())
+    return any(str(k).rpartition(".")[2] == "kind" and "table" in texts_in(v) for k, v in pairs)
+
+
 def _dealing(tree: dict[str, Any], where: str, outlines: dict[str, Outline]) -> Dealing:
     source = parse_source(tree["data"], f"{where}.data")
-    for path in source.paths():
+    for path in source.inputs():
         if not path.exists():
             raise InputError(f"{where}.data: {path} does not exist; looked for {path.absolute()}")
     key = source.model_dump_json()
-    outline = outlines[key] = outlines.get(key) or source.outline()
+    outline = outlines[key] = outlines.get(key) or _outline(source, where)
     features, transformer = tree["features"], None
     if isinstance(features, dict):
         transformer = Transformer.parse(features, f"{where}.features")
@@ -310,6 +373,13 @@ def _dealing(tree: dict[str, Any], where: str, outlines: dict[str, Outline]) -> 
     return Dealing(source, features, partition, outline, transformer)
 
 
+def _outline(source: Source, where: str) -> Outline:
+    try:
+        return source.outline()
+    except InputError as error:
+        raise InputError(f"{where}.data: {error}") from None
+
+
 def _mismatch(partition: Partition, outline: Outline) -> str | None:
     """What keeps this partition from working on this data."""
     if partition.jitter and not outline.image_axes:
@@ -329,7 +399,9 @@ def _mismatch(partition: Partition, outline: Outline) -> str | None:
     return None
 
 
-def _method(values: dict[str, Any], where: str) -> tuple[MethodEntry, Any, Settings, bool]:
+def _method(
+    values: dict[str, Any], implied: dict[str, Any], where: str
+) -> tuple[MethodEntry, Any, Settings, bool]:
     name = values.get("method")
     try:
         if not isinstance(name, str):
@@ -341,6 +413,8 @@ def _method(values: dict[str, Any], where: str) -> tuple[MethodEntry, Any, Setti
     entry = MethodEntry.parse(shared, where)
     if entry.dropout and not isinstance(method, FederatedMethod):
         raise InputError(f"{where}.dropout: a pooled method has no uploads; leave it out")
+    if name in MODULES:
+        values = {k: v for k, v in implied.items() if k in method.settings.model_fields} | values
     told = values.get("local_clusters") == MAX_CLASSES
     settings = method.settings.parse(values | {"local_clusters": 1} if told else values, where)
     return entry, method, settings, told

@@ -1,31 +1,43 @@
-"""A job's process: a quick start and end, its time and its memory."""
+"""A job's process: its time and its memory."""
 
-import gc
-import os
 import resource
+import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import NoReturn
+from typing import Any
 
-
-def run_and_exit(main: Callable[[], int]) -> NoReturn:
-    """Collecting garbage during imports and tearing modules down cost a third of a small job."""
-    gc.set_threshold(200_000)
-    # Before NumPy loads. Threads are spent on blocks of work, never within BLAS.
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
-    code = main()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)
+_compiling = 0.0  # CPU seconds so far
 
 
 def cpu_seconds() -> float:
-    """`time.process_time` would advance in steps of milliseconds while an alarm is set."""
+    """Less those of compiling. `time.process_time` would be coarse while an alarm is set."""
     usage = resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_utime + usage.ru_stime
+    return usage.ru_utime + usage.ru_stime - _compiling
+
+
+@cache
+def discount_compilation() -> None:
+    """Stop the clock and the time limit while Numba compiles or loads code, a user's too."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        depth = 0
+
+        def on_start(self, _: Any) -> None:
+            self.depth += 1
+            if self.depth == 1:
+                self.left, self.start = signal.setitimer(signal.ITIMER_PROF, 0)[0], cpu_seconds()
+
+        def on_end(self, _: Any) -> None:
+            global _compiling
+            self.depth -= 1
+            if self.depth == 0:
+                _compiling += cpu_seconds() - self.start
+                signal.setitimer(signal.ITIMER_PROF, self.left)
+
+    event.register("numba:compiler_lock", Listener())
 
 
 def forget_peak_memory() -> bool:

@@ -1,5 +1,6 @@
 """Runs a job's steps one after another in a child process, so that none takes the others down."""
 
+import argparse
 import multiprocessing
 import signal
 import time
@@ -7,7 +8,9 @@ from collections import deque
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
+from pathlib import Path
 
+from fedsc.sweep.config import user_code
 from fedsc.sweep.jobs import journal
 from fedsc.sweep.jobs.journal import BEGAN, DONE, FAILED, SKIPPED, STOPPED
 from fedsc.sweep.jobs.process import resident_mb
@@ -19,9 +22,33 @@ _LEFT_OVER_MB = 40  # a child that keeps more is replaced, or it would count as 
 _SPARE_SECONDS = 30  # of a cluster job's time, for starting and ending
 
 
+def main(words: list[str]) -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("record", type=Path)
+    for name in ("--threads", "--minutes", "--attempt"):
+        parser.add_argument(name, type=int, default=1)
+    given = parser.parse_args(words)
+    schedule = Schedule.load(given.record.parents[1].name)
+    supervisor = Supervisor(schedule, int(given.record.stem), given.threads, given.minutes)
+    # Otherwise the job succeeds whatever its steps did, so that the other trials go on.
+    if supervisor.run(given.attempt) and given.attempt < schedule.capacity.attempts:
+        return 1
+    given.record.touch()
+    return 0
+
+
+def preload(plan: Plan) -> None:
+    """For a worker, which has made the plan and so has imported its methods."""
+    from fedsc.sweep.devices import load_kernels
+
+    if not all(step.is_done() for step in plan.steps["scores"].values()):
+        load_kernels()
+
+
 class Supervisor:
     def __init__(self, schedule: Schedule, number: int, threads: int, minutes: int) -> None:
         job, plan = schedule.jobs[number], Plan.load(schedule.plan_file)
+        user_code.use_copies(plan.copies)
         self.stage = import_module(f"fedsc.sweep.stages.{job.stage}")
         self.journal = schedule.journal(number)
         self.on_cluster = schedule.capacity.on_cluster

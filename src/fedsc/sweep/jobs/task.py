@@ -36,6 +36,7 @@ class Task:
     notes: Notes = field(default_factory=Notes)
     spent: float = 0.0  # CPU seconds in the method so far
     timed_out: bool = False
+    levels: list[int] = field(default_factory=list)  # of the table that it has dealt out
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -81,6 +82,7 @@ class Task:
     def _run(self, stage: Callable[[Self], None]) -> None:
         """A method that runs out of time leaves markers for outputs, as do the steps after it."""
         self.timed_out = bool(self.spec.get("time_limit")) and self.inputs_timed_out()
+        self._require_unchanged_inputs()
         try:
             if not self.timed_out:
                 stage(self)
@@ -90,6 +92,7 @@ class Task:
         if self.timed_out:
             for path in self.outputs:
                 write_file(path, TIMED_OUT, {})
+        self._require_unchanged_inputs()
 
     def left_no_trace(self, most_mb: float) -> bool:
         """Whether the next step can run in this process and still measure only itself."""
@@ -126,11 +129,16 @@ class Task:
         """Attributes for one of the step's files, which scoring gathers."""
         return {"notes": self.notes.dump(), "peak_memory_mb": peak_memory_mb()}
 
-    def require_unchanged_inputs(self) -> None:
-        """A job may start hours after the plan hashed the user's files."""
-        for path, stamp in self.spec["stamps"].items():
+    def _require_unchanged_inputs(self) -> None:
+        """A job may run hours after the plan hashed the user's files."""
+        for path, stamp in self.spec.get("stamps", {}).items():
             if not Path(path).exists() or digest(file_stamp(Path(path))) != stamp:
-                raise InputError(f"{path} changed after the run started; run again")
+                for output in reversed(self.outputs):
+                    output.unlink(missing_ok=True)
+                raise InputError(
+                    f"{path} changed after the run started; run again. What a setting names is an "
+                    "input, so your code must not write to it"
+                )
 
 
 def _report(error: BaseException) -> str:

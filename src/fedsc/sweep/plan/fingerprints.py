@@ -8,6 +8,7 @@ from typing import Any
 
 from fedsc.atomic import write_text
 from fedsc.storage.describe import file_digest
+from fedsc.sweep.plan.steps import RESULTS
 
 
 def digest(value: Any) -> str:
@@ -20,6 +21,27 @@ def file_stamp(path: Path) -> list[list[Any]]:
     return [
         [str(file), state.st_size, state.st_mtime_ns, state.st_ctime_ns] for file, state in states
     ]
+
+
+def texts_in(value: Any) -> list[str]:
+    """At any depth of a part's settings."""
+    if isinstance(value, dict | list | tuple):
+        inner = value.values() if isinstance(value, dict) else value
+        return [text for one in inner for text in texts_in(one)]
+    return [value] if isinstance(value, str) and value else []
+
+
+def files_named(settings: Any) -> list[Path]:
+    """A word that happens to name a folder around the results, such as ".", names no input."""
+    found = []
+    for text in texts_in(settings):
+        with suppress(OSError, ValueError, RuntimeError):  # no file can have such a name
+            path = Path(text).expanduser()
+            if path.is_file() or (
+                path.is_dir() and not RESULTS.resolve().is_relative_to(path.resolve())
+            ):
+                found.append(path)
+    return found
 
 
 def _files(path: Path) -> list[Path]:

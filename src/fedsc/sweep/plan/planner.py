@@ -7,7 +7,9 @@ from typing import Any
 from fedsc import __version__
 from fedsc.errors import InputError
 from fedsc.federation.method import FederatedMethod
-from fedsc.sweep.config.model import Config, read_config
+from fedsc.sweep import configs
+from fedsc.sweep.config import plugins
+from fedsc.sweep.config.model import Config, Experiment, read_config
 from fedsc.sweep.config.trials import Trial, axis_names, expand
 from fedsc.sweep.plan import sizing
 from fedsc.sweep.plan.builder import Builder
@@ -16,15 +18,18 @@ from fedsc.sweep.plan.steps import Plan, Row
 from fedsc.sweep.stages import central, centralized, labels, local, scores, shards
 
 
-def plan_file(path: Path) -> Plan:
-    values = read_config(path)
+def plan_file(path: Path, values: Any = None) -> Plan:
+    """`values` are the file's, if it was read already."""
+    values = read_config(path) if values is None else values
     try:
-        return make_plan(values)
+        return make_plan(values, path, True)
     except InputError as error:
         raise InputError(f"{path}:\n" + re.sub(r"(?m)^", "  ", str(error))) from None
 
 
-def make_plan(values: Any) -> Plan:
+def make_plan(values: Any, path: Path = Path("config"), is_whole: bool = False) -> Plan:
+    """The config goes by `path`, which `is_whole` if it holds just these values."""
+    plugins.forget()
     config = Config.parse(values)
     experiments, trials = expand(config)
     builder = Builder(config.devices_per_job)
@@ -34,13 +39,20 @@ def make_plan(values: Any) -> Plan:
             rows.append(_add_trial(builder, trial))
         except InputError as error:
             raise InputError(f"experiments.{trial.experiment}: {error}") from None
-    shown = {
-        name: experiment.model_dump(include={"description", "plot", "published"})
-        | {"axes": axis_names(experiment)}
-        for name, experiment in experiments.items()
+    shown = {name: _shown(experiment) for name, experiment in experiments.items()}
+    origin, name = configs.identify(path)
+    published = [name, list(shown.items()), [vars(row) for row in rows], __version__]
+    return Plan(digest(published)[:16], shown, rows, dict(builder.steps), origin, name, is_whole)
+
+
+def _shown(experiment: Experiment) -> dict[str, Any]:
+    """What the report needs."""
+    metrics = {name: plugins.Metric.entry(given) for name, given in experiment.metrics.items()}
+    return experiment.model_dump(include={"description", "published"}) | {
+        "axes": axis_names(experiment),
+        "plot": experiment.plot or ["acc", *metrics],
+        "best": {name: entry.get("best") for name, entry in metrics.items()},
     }
-    published = [list(shown.items()), [vars(row) for row in rows], __version__]
-    return Plan(digest(published)[:16], shown, rows, dict(builder.steps))
 
 
 def _add_trial(builder: Builder, trial: Trial) -> Row:

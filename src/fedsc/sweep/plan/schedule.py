@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -27,6 +27,7 @@ class Capacity:
     on_cluster: bool = False
     most_minutes: float = math.inf
     most_memory_mb: float = math.inf
+    attempts: int = 1  # a job cannot tell, since its own Snakemake runs with no retries
 
     def job_count(self, seconds: float) -> int:
         """None shorter than its start-up, enough for every slot, and none very long."""
@@ -56,30 +57,43 @@ class Schedule:
     jobs: list[Job]
 
     @classmethod
-    def of(cls, plan: Plan, pending: list[Work], capacity: Capacity) -> Self:
-        jobs: list[Job] = []
-        homes = defaultdict(set)
-        for group in _pack(pending, capacity):
+    def empty(cls, capacity: Capacity) -> Self:
+        return cls(f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}", capacity, [])
+
+    def __post_init__(self) -> None:
+        self._homes: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)  # by step and batch
+
+    def add(self, plan: Plan, pending: list[Work]) -> list[Work]:
+        """Make jobs of the work that has none yet, and return that work."""
+        new = [(s, batch) for s, batch in pending if batch not in self._homes[s.stage, s.key]]
+        first = len(self.jobs)
+        for group in _pack(new, self.capacity):
             steps = [step for step, _ in group]
             work = [(step.key, batch, step.seconds) for step, batch in group]
             memory = max(step.memory_mb for step in steps)
-            for step in steps:
-                homes[step.stage, step.key].add(len(jobs))
-            jobs.append(Job(steps[0].stage, work, memory, steps[0].threads))
-        for job in jobs:
+            for step, batch in group:
+                self._homes[step.stage, step.key][batch] = len(self.jobs)
+            self.jobs.append(Job(steps[0].stage, work, memory, steps[0].threads))
+        for job in self.jobs[first:]:
             steps = [plan.steps[job.stage][key] for key, *_ in job.work]
             parents = {parent for step in steps for parent in step.parents.items()}
-            job.needs = sorted({number for parent in parents for number in homes[parent]})
-        return cls(f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}", capacity, jobs)
+            job.needs = sorted({n for parent in parents for n in self._homes[parent].values()})
+        return new
+
+    def homes(self, step: Step) -> set[int]:
+        """The numbers of the jobs that were added for it."""
+        return set(self._homes[step.stage, step.key].values())
 
     @classmethod
     def load(cls, run: str) -> Self:
         stored = json.loads((RUNS / run / "schedule.json").read_text())
         return cls(run, Capacity(**stored["capacity"]), [Job(**job) for job in stored["jobs"]])
 
-    def save(self, plan: Plan) -> None:
-        write_text(self.plan_file, json.dumps(plan, default=vars))
-        write_text(RUNS / self.run / "schedule.json", json.dumps(self, default=vars))
+    def save(self, plan: Plan | None = None) -> None:
+        if plan:
+            write_text(self.plan_file, json.dumps(plan, default=vars))
+        content = {"capacity": self.capacity, "jobs": self.jobs}
+        write_text(RUNS / self.run / "schedule.json", json.dumps(content, default=vars))
 
     @property
     def plan_file(self) -> Path:
@@ -102,23 +116,25 @@ def _growth(attempt: int) -> int:
     return attempt - 1 if attempt <= GROWING_ATTEMPTS else 0
 
 
-def pending_work(plan: Plan, finished: Collection[str], forced: Collection[str] = ()) -> list[Work]:
-    """What the trials still need, in an order that keeps those with the same shards together.
+def is_forced(plan: Plan, step: Step, forced: Collection[str]) -> bool:
+    """The `forced` stages run again, as do all after them."""
+    return bool(forced) and any(up.stage in forced for up in plan.lineage(step))
 
-    `finished` has the keys of whole scores. The `forced` stages run again, as do all after them.
-    """
+
+def pending_work(
+    plan: Plan, scorings: Iterable[Step], forced: Collection[str] = (), with_points: bool = False
+) -> list[Work]:
+    """These steps and what they still need, in an order that keeps the same shards together."""
     pending: dict[tuple[str, str, str], Work] = {}
     visited = set()
-
-    def is_forced(step: Step) -> bool:
-        return bool(forced) and any(up.stage in forced for up in plan.lineage(step))
 
     def visit(step: Step, batches: list[str]) -> None:
         for stage, endings in step.reads.items():
             parent = plan.parent(step, stage)
+            endings = [] if with_points and stage == "shards" else endings
             if (stage, parent.key, *endings) not in visited:
                 visited.add((stage, parent.key, *endings))
-                again = is_forced(parent)
+                again = is_forced(plan, parent, forced)
                 if missing := [
                     b for b in parent.batches if again or not parent.is_done(b, *endings)
                 ]:
@@ -126,9 +142,8 @@ def pending_work(plan: Plan, finished: Collection[str], forced: Collection[str] 
         pending.update({(step.stage, step.key, batch): (step, batch) for batch in batches})
 
     places = {key: place for place, key in enumerate(plan.steps["shards"])}
-    for step in sorted(plan.steps["scores"].values(), key=lambda s: places[s.parents["shards"]]):
-        if step.key not in finished or is_forced(step):
-            visit(step, [WHOLE])
+    for step in sorted(scorings, key=lambda step: places[step.parents["shards"]]):
+        visit(step, [WHOLE])
     return list(pending.values())
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 RESULTS = Path("results")
 BOOKKEEPING = RESULTS / "run"
+CONFIGS = RESULTS / "configs"
 WHOLE = "all"  # the one batch of a step that is not fanned out
 
 
@@ -28,10 +29,11 @@ class Step:
     threads: int = 1
     batches: list[str] = field(default_factory=lambda: [WHOLE])
     own_jobs: bool = False  # each batch is to be a job of its own
+    results: str = str(RESULTS)
 
     @property
     def folder(self) -> Path:
-        return RESULTS / self.stage / self.key
+        return Path(self.results, self.stage, self.key)
 
     def outputs(self, batch: str = WHOLE, *endings: str) -> list[Path]:
         names = [name for name in self.writes if name.endswith(endings or "")]
@@ -71,6 +73,12 @@ class Row:
     pooled: str  # what saw all devices' points together, if anything
     key: str  # of its scores
 
+    @property
+    def title(self) -> str:
+        """The trial within its experiment."""
+        axes = [f"{key.rpartition('.')[2]}={value}" for key, value in self.axes.items()]
+        return " ".join([self.method, *axes, f"seed={self.seed}"])
+
 
 @dataclass
 class Plan:
@@ -78,6 +86,16 @@ class Plan:
     experiments: dict[str, dict[str, Any]]
     rows: list[Row]
     steps: dict[str, dict[str, Step]]  # by stage and key
+    config: str  # its path
+    name: str
+    config_is_whole: bool  # whether that path holds just what was planned
+    code: str = ""  # the folder with the copies of the config and of the user's code
+    copies: dict[str, str] = field(default_factory=dict)  # by the path of the original
+
+    @property
+    def home(self) -> Path:
+        """Where this config's own outputs are."""
+        return CONFIGS / self.name
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -101,6 +119,9 @@ class Plan:
 
     def labelling(self, scoring: Step) -> Step:
         return self.parent(scoring, "labels" if "labels" in scoring.parents else "centralized")
+
+    def labels_file(self, row: Row) -> Path:
+        return self.labelling(self.scoring(row)).outputs()[-1]
 
     def lineage(self, step: Step) -> list[Step]:
         """The step and all that it builds on, each after its parents."""

@@ -53,4 +53,4 @@ def run(task: Task) -> None:
         results[name] |= devices.device_result(task, name, shard, labels, labels >= 0)
     arrays = {} if found.graph is None else graph_arrays(found.graph) | {"nodes": found.nodes}
     write_file(task.outputs[0], "graph", arrays, seconds=task.spent)
-    write_batch(task.outputs[1], "labels", results, **task.footer())
+    write_batch(task.outputs[1], "labels", results, **devices.labels_footer(task))

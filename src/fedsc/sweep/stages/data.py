@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
-from fedsc import readers
 from fedsc.datasets import coil100, emnist
 from fedsc.errors import InputError
 from fedsc.numerics.images import as_pixels
 from fedsc.readers.array_files import Records, images_in_memory, open_records
 from fedsc.storage.describe import file_digest
 from fedsc.storage.hdf5 import points_to_arrays, store_array, streaming_file
-from fedsc.sweep.config.sources import Downloadable, Emnist, Source, Table, parse_source
+from fedsc.sweep.config.sources import Downloadable, Emnist, HeldSource, Source, parse_source
 from fedsc.sweep.config.trials import Dealing
 from fedsc.sweep.jobs.task import Task
 from fedsc.sweep.plan.builder import Builder
@@ -25,7 +25,7 @@ from fedsc.sweep.stages import downloads
 VERSION = 1
 
 
-def plan(builder: Builder, dealing: Dealing) -> Step:
+def plan(builder: Builder, dealing: Dealing, seed: int) -> Step:
     source, reads = dealing.source, []
     if isinstance(source, Downloadable) and not source.path:
         reads.append((downloads.plan(builder, source),))
@@ -34,9 +34,8 @@ def plan(builder: Builder, dealing: Dealing) -> Step:
     return builder.add(
         "data",
         source.label(),
-        builder.content(source),
+        builder.content(source) | {"seed": seed if getattr(source, "takes_seed", False) else 0},
         version=VERSION,
-        part=("table", readers.VERSION) if isinstance(source, Table) else ("", 1),
         reads=reads,
         writes=["data.h5"],
         unhashed=builder.whereabouts(source),
@@ -48,17 +47,23 @@ def plan(builder: Builder, dealing: Dealing) -> Step:
 def run(task: Task) -> None:
     source = parse_source(task.spec["data"])
     with streaming_file(task.outputs[0], "data", are_images=False, in_unit_range=False) as file:
-        if isinstance(source, Table):
+        if isinstance(source, HeldSource):
             with task.notes.collect():
-                points, codes = source.read()
-            arrays = points_to_arrays(points)
-            for name, array in (arrays | codes).items():
+                points, codes = source.read(task.spec["seed"])
+            for name, array in (points_to_arrays(points) | codes).items():
                 store_array(file, "records" if name == "points" else name, array)
+            if points.ndim > 2:
+                _note_pixels(file, [points.min(), points.max()])
         else:
             with _open(source) as data:
                 _copy(data, file)
         file.attrs["notes"] = task.notes.dump()
-        task.require_unchanged_inputs()
+
+
+def _note_pixels(file: h5py.File, extremes: list[Any]) -> None:
+    pixels = as_pixels(np.array(extremes))
+    file.attrs["are_images"] = True
+    file.attrs["in_unit_range"] = 0 <= pixels.min() <= pixels.max() <= 1 + 1e-6
 
 
 def _copy(data: Records, file: h5py.File) -> None:
@@ -71,9 +76,8 @@ def _copy(data: Records, file: h5py.File) -> None:
     for name, codes in (("labels", data.labels), ("sites", data.sites)):
         if codes is not None:
             file[name] = codes.astype(np.int32)
-    pixels = as_pixels(np.array(extremes))
-    file.attrs["are_images"] = data.are_images
-    file.attrs["in_unit_range"] = 0 <= pixels.min() <= pixels.max() <= 1 + 1e-6
+    if data.are_images:
+        _note_pixels(file, extremes)
 
 
 @contextmanager

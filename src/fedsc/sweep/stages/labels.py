@@ -5,14 +5,12 @@ from itertools import repeat
 import numpy as np
 
 from fedsc.federation.messages import LocalState, Reply
-from fedsc.federation.round import Round
-from fedsc.numerics.points import UNASSIGNED, Array, Points
+from fedsc.numerics.points import UNASSIGNED
 from fedsc.numerics.threads import use_threads
 from fedsc.storage.batches import join, pack, read_batch
 from fedsc.storage.hdf5 import write_file
 from fedsc.storage.shards import Shard
 from fedsc.sweep import devices
-from fedsc.sweep.config.plugins import find_method
 from fedsc.sweep.config.trials import Trial
 from fedsc.sweep.jobs.task import Task
 from fedsc.sweep.plan.builder import Builder
@@ -20,7 +18,9 @@ from fedsc.sweep.plan.sizing import MB, Size
 from fedsc.sweep.plan.steps import Step, batch_range
 from fedsc.sweep.stages.central import lost_devices
 
-VERSION = 1
+VERSION = 2
+
+preload = devices.preload_method
 
 
 def plan(
@@ -41,16 +41,12 @@ def plan(
     )
 
 
-def preload(task: Task) -> None:
-    find_method(task.spec["method"])
-    if "dropout" in task.parent("central").spec:
-        devices.load_kernels()
-
-
 def run(task: Task) -> None:
     round_, local, dealt = devices.start_round(task), task.parent("local"), task.parent("shards")
     replies, _ = read_batch(task.parent("central").files("replies.h5")[0], "replies")
     lost = lost_devices(task.parent("central"))
+    paths = task.parent("central").files("state.h5")
+    changed = {name: own for path in paths for name, own in read_batch(path, "states")[0].items()}
     reads_points = "manifest.h5" in task.step.reads["shards"]
     shards = (shard for _, shard in devices.shards(dealt)) if reads_points else repeat(Shard(None))
     draws = devices.drawn_records(dealt)
@@ -61,24 +57,18 @@ def run(task: Task) -> None:
             for number, (name, result), shard in zip(
                 batch_range(batch), draws, shards, strict=False
             ):
-                state = LocalState(states[name])
-                seconds = state.pop("seconds")
+                seconds = states[name].pop("seconds")
+                state = LocalState(changed.get(name, states[name]))
+                is_stranger = number in lost and not round_.method.label_absent
+                label = round_.predict if is_stranger else round_.relabel
                 with task.clock() as elapsed:
-                    if number in lost:
-                        found = _latecomer(round_, name, shard.points, replies.get(name))
-                    else:
-                        found = round_.relabel(name, shard.points, state, Reply(replies[name]))
+                    if name in replies:
+                        found = label(name, shard.points, state, Reply(replies[name]))
+                    else:  # it was absent, and this method has nothing to tell it
+                        count = shard.points.shape[0]
+                        found = np.full(count, UNASSIGNED), np.zeros(count)
                     result["seconds"] = seconds + elapsed()
                 results[name] = result | devices.device_result(task, name, shard, *found)
             parts.append(pack(results))
     del replies
-    write_file(task.outputs[0], "labels", join(parts), **task.footer())
-
-
-def _latecomer(
-    round_: Round, name: str, points: Points, reply: dict[str, Array] | None
-) -> tuple[Array, Array]:
-    """A device whose upload was lost labels its points as one that had none to describe."""
-    if reply is None:
-        return np.full(points.shape[0], UNASSIGNED), np.zeros(points.shape[0])
-    return round_.predict(name, points, round_.summarize(name, points[:0])[0], Reply(reply))
+    write_file(task.outputs[0], "labels", join(parts), **devices.labels_footer(task))

@@ -20,14 +20,13 @@ preload = devices.preload_method
 
 def plan(builder: Builder, trial: Trial, size: Size, shards: Step) -> Step:
     at_server = CHANNEL_KEYS.union(getattr(trial.settings, "server_keys", ()))
-    on_device = {key: v for key, v in trial.method_values().items() if key not in at_server}
     each = 5e-4 + trial.method.seconds(size.points, size.features)
     batches, largest = sizing.split_devices(size.devices, each, builder.devices_per_job)
     kept = largest * (2000 + 1500 * size.points + 12 * size.vectors(trial) * size.features)
     return builder.add_method(
         "local",
         trial,
-        {"settings": on_device},
+        unread=at_server,
         version=VERSION,
         reads=[(shards, *devices.POINTS)],
         writes=["{batch}.state.h5", "{batch}.uploads.h5"],

@@ -1,6 +1,6 @@
 """Score one trial against the true labels, and record what it cost."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import compress
 from typing import Any
 
@@ -9,13 +9,18 @@ from scipy import sparse
 
 from fedsc.evaluation import scores
 from fedsc.evaluation.connectivity import class_connectivity, induced_connectivity
+from fedsc.evaluation.names import SCORES, TOOK_PART, UNLABELLED
 from fedsc.evaluation.sep import edge_diagnostics, heterogeneity
+from fedsc.federation.channel import Traffic
+from fedsc.federation.method import lasso_seconds
 from fedsc.federation.seeds import stream
 from fedsc.numerics.graphs import graph_from_arrays
 from fedsc.numerics.points import Array
 from fedsc.storage.batches import read_batch
 from fedsc.storage.hdf5 import open_file, read_file
 from fedsc.sweep import devices
+from fedsc.sweep.config import user_code
+from fedsc.sweep.config.plugins import Metric
 from fedsc.sweep.config.trials import Trial
 from fedsc.sweep.jobs.process import peak_memory_mb
 from fedsc.sweep.jobs.task import Task
@@ -23,9 +28,8 @@ from fedsc.sweep.plan.builder import Builder
 from fedsc.sweep.plan.sizing import MB, Size
 from fedsc.sweep.plan.steps import Step
 from fedsc.sweep.score_files import DONE, TIMED_OUT, Scores
-from fedsc.sweep.stages.central import lost_devices
 
-VERSION = 1
+VERSION = 2
 
 Metrics = dict[str, Any]
 
@@ -33,20 +37,33 @@ Metrics = dict[str, Any]
 def plan(builder: Builder, trial: Trial, size: Size, shards: Step, steps: list[Step]) -> Step:
     dimension = getattr(trial.dealing.source, "subspace_dim", None)
     held = 100 * size.total + size.devices * (1000 + 16 * size.classes * size.features)
+    reads_points = any(metric.takes_points for metric in trial.metrics.values())
+    held += 24 * size.total * size.features * reads_points
     return builder.add(
         "scores",
         trial.label,
-        {"diagnostics": sorted(trial.diagnostics), "dimension": dimension, "seed": trial.seed},
+        {"diagnostics": sorted(trial.diagnostics), "dimension": dimension, "seed": trial.seed}
+        | {"metrics": {name: vars(metric) for name, metric in trial.metrics.items()}},
         version=VERSION,
-        reads=[(shards,) if trial.diagnostics else (shards, "truth.h5"), *zip(steps)],
+        users_settings=[metric.settings for metric in trial.metrics.values()],
+        reads=[
+            (shards,) if trial.diagnostics or reads_points else (shards, "truth.h5"),
+            *zip(steps),
+        ],
         writes=["scores.json"],
-        seconds=0.1 + 6e-6 * size.total + 3e-4 * size.devices + 120 * len(trial.diagnostics),
-        memory_mb=held / MB + 1000 * bool(trial.diagnostics),
+        seconds=0.1
+        + 6e-6 * size.total
+        + 3e-4 * size.devices
+        + 120 * len(trial.diagnostics)
+        + reads_points * lasso_seconds(size.total, size.features),
+        memory_mb=held / MB + 1000 * bool(trial.diagnostics or reads_points),
     )
 
 
 def preload(task: Task) -> None:
     devices.load_kernels()
+    for metric in task.spec["metrics"].values():
+        user_code.load(metric["name"])
 
 
 def run(task: Task) -> None:
@@ -54,7 +71,8 @@ def run(task: Task) -> None:
     size, limit = labelling.outputs()[-1].stat().st_size, labelling.spec["time_limit"]
     metrics = {} if task.inputs_timed_out() else _measure(task)
     if not metrics or (limit and metrics["time_sequential"] > limit):
-        Scores(TIMED_OUT, {}, [f"over the limit of {limit:g} s"], size).write(task.outputs[0])
+        notes = [f"over the limit of {limit:g} s"]
+        Scores(TIMED_OUT, {}, notes, size, task.plan.code).write(task.outputs[0])
         return
     peaks = [peak_memory_mb()]
     for path in task.plan.inputs(task.step):
@@ -63,16 +81,16 @@ def run(task: Task) -> None:
                 task.notes.absorb(file.attrs["notes"])
                 peaks.append(file.attrs["peak_memory_mb"])
     metrics["peak_memory_mb"] = round(max(peaks))
-    Scores(DONE, metrics, task.notes.lines(), size).write(task.outputs[0])
+    Scores(DONE, metrics, task.notes.lines(), size, task.plan.code).write(task.outputs[0])
 
 
 def _measure(task: Task) -> Metrics:
     # Both files list the devices in the order of the partition.
     results, _ = read_file(task.plan.labelling(task.step).outputs()[-1], "labels")
-    paths = task.parent("shards").files("truth.h5")
-    hidden = {name: own for path in paths for name, own in read_batch(path, "truth")[0].items()}
+    hidden = devices.hidden(task.parent("shards"))
     truth, found = np.concatenate([own["labels"] for own in hidden.values()]), results["labels"]
-    metrics = _agreement(truth, found) | {
+    agreement = _agreement(task, truth, found, hidden)
+    metrics = agreement(np.ones(len(found), bool)) | {
         "points": len(found),
         "unassigned": np.count_nonzero(found < 0),
         "clusters_found": np.count_nonzero(np.bincount(found + 1)[1:]),
@@ -92,34 +110,49 @@ def _measure(task: Task) -> Metrics:
             metrics |= _graph_metrics(graph, _node_classes(graph["nodes"], pooled))
         return metrics
     server, attributes = read_file(task.parent("central").outputs()[0], "server")
-    local = results["seconds"]
-    metrics |= {name: attributes[name] for name in ("bits_up", "bits_down", "vectors_up")}
-    metrics |= {
-        "time_local": local.sum(),
+    local = results["seconds"].sum() + attributes["refining"]
+    metrics |= {name: attributes[name] for name in vars(Traffic())} | {
+        "time_local": local,
         "time_central": attributes["seconds"],
-        "time_sequential": local.sum() + attributes["seconds"],
-        "time_parallel": local.max() + attributes["seconds"],
+        "time_sequential": local + attributes["seconds"],
+        "time_parallel": results["seconds"].max() + attributes["slowest"] + attributes["seconds"],
     }
     if "dropout" in task.parent("central").spec:
-        lost = lost_devices(task.parent("central"))
-        arrived = np.array([number not in lost for number in range(len(classes))])
-        theirs = np.repeat(arrived, results["labels.shapes"][:, 0])
-        among = _agreement(truth[theirs], found[theirs])
-        metrics |= {f"{name}_took_part": value for name, value in among.items()}
-        metrics["devices_took_part"] = np.count_nonzero(arrived)
+        arrived = ~np.isin(np.arange(len(classes)), server["lost"])
+        device = np.repeat(np.arange(len(classes)), results["labels.shapes"][:, 0])
+        metrics |= {name + TOOK_PART: value for name, value in agreement(arrived[device]).items()}
+        metrics[f"devices{TOOK_PART}"] = np.count_nonzero(arrived)
+        metrics[UNLABELLED] = len(np.setdiff1d(device[~arrived[device]], device[found >= 0]))
         classes = dict(compress(classes.items(), arrived))
     return metrics | _federated_metrics(task, server, classes) if known.all() else metrics
 
 
-def _agreement(truth: Array, found: Array) -> Metrics:
-    if not (known := truth >= 0).any():
-        return {}
-    pair = truth[known], found[known]
-    return {
-        "acc": scores.accuracy(*pair),
-        "nmi": scores.normalized_mutual_information(*pair),
-        "ari": scores.adjusted_rand_index(*pair),
-    }
+def _agreement(
+    task: Task, truth: Array, found: Array, hidden: dict[str, dict[str, Array]]
+) -> Callable[[Array], Metrics]:
+    """All functions of the labels, ours and the user's, on a choice of the records."""
+    users = {name: Metric(**metric) for name, metric in task.spec["metrics"].items()}
+    points, known = None, truth >= 0
+    if any(metric.takes_points for metric in users.values()):
+        points = devices.pool([one.points for _, one in devices.shards(task.parent("shards"))])[0]
+    usable = devices.usable(hidden)
+
+    def measure(chosen: Array) -> Metrics:
+        """Without true labels, only a metric that takes the points has anything to go by."""
+        chosen, values = chosen & known if known.any() else chosen, {}
+        pair = truth[chosen], found[chosen]
+        if labelled := known[chosen].any():
+            ours = {name: one.function for name, one in SCORES.items() if one.function}
+            values = {name: getattr(scores, function)(*pair) for name, function in ours.items()}
+        for name, metric in users.items():
+            if metric.takes_points and points is not None:
+                rows = chosen & usable
+                values[name] = metric(truth[rows], found[rows], points[chosen[usable]])
+            elif labelled:
+                values[name] = metric(*pair, None)
+        return {name: value for name, value in values.items() if np.isfinite(value)}
+
+    return measure
 
 
 def _federated_metrics(

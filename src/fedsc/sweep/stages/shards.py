@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fedsc import readers
 from fedsc.datasets.scattering import SECONDS_PER_IMAGE
 from fedsc.storage.batches import pack, write_batch
 from fedsc.storage.hdf5 import write_file
@@ -12,7 +11,7 @@ from fedsc.storage.shards import MOST_OWN_FILES, ShardWriter
 from fedsc.sweep import dealing as deal
 from fedsc.sweep.config.sources import Synthetic
 from fedsc.sweep.config.trials import Dealing
-from fedsc.sweep.devices import SHARD_FOLDER
+from fedsc.sweep.devices import SHARD_FILES, SHARD_FOLDER
 from fedsc.sweep.jobs.task import Task
 from fedsc.sweep.plan import sizing
 from fedsc.sweep.plan.builder import Builder
@@ -30,16 +29,16 @@ def plan(builder: Builder, dealing: Dealing, size: Size, seed: int) -> Step:
     spec: dict[str, Any]
     reads = []
     if partition is None:
-        name, part = f"{size.devices}-sites", ("sites", readers.VERSION)
+        name = f"{size.devices}-sites"
         spec, unhashed, each = builder.content(source), builder.whereabouts(source), 1 + 15 * each
     else:
-        name, part = f"{source.label()}-{size.devices}-devices-seed-{seed}", ("", 1)
+        name = f"{source.label()}-{size.devices}-devices-seed-{seed}"
         spec = {"partition": partition.model_dump(mode="json"), "seed": seed, "scatter": False}
         unhashed = {}
         if isinstance(source, Synthetic):
             spec["synthetic"] = source.model_dump()
         else:
-            reads.append((data.plan(builder, dealing),))
+            reads.append((data.plan(builder, dealing, seed),))
         if dealing.features == "scattering":
             # Decided for each trial alone, so that adding a seed never moves finished work.
             if partition.jitter or 4 * size.total < (dealing.outline.records or 0):
@@ -62,9 +61,9 @@ def plan(builder: Builder, dealing: Dealing, size: Size, seed: int) -> Step:
         name,
         spec,
         version=VERSION,
-        part=part,
+        users_settings=dealing.transformer and dealing.transformer.settings,
         reads=reads,
-        writes=["{batch}.truth.h5", "{batch}.draw.h5", "{batch}.manifest.h5"],
+        writes=SHARD_FILES,
         unhashed=unhashed,
         seconds=each * largest + 1e-4 * drawn,
         memory_mb=300 + (drawn * (1000 + 40 * size.points) + held) / MB,
@@ -75,10 +74,11 @@ def plan(builder: Builder, dealing: Dealing, size: Size, seed: int) -> Step:
 def run(task: Task) -> None:
     count = batch_range(task.step.batches[-1]).stop
     writer = ShardWriter(task.step.folder / SHARD_FOLDER, shared=count > MOST_OWN_FILES)
-    truth = {}
+    truth, gaps = {}, False
     for name, shard, hidden in deal.devices(task):
         truth[name] = hidden
         writer.add(name, shard)
+        gaps = gaps or bool(np.isnan(shard.points.sum()))
     files = writer.finish()
     write_batch(task.outputs[0], "truth", truth, **task.footer())
 
@@ -86,8 +86,12 @@ def run(task: Task) -> None:
     classes = [set(own["labels"].tolist()) - {-1} for own in truth.values()]
     rows = {name: {k: own[k] for k in own if k == "records"} for name, own in truth.items()}
     drawn = np.array(sorted(set().union(*classes)), np.int32)
-    write_file(
-        task.outputs[1], "draw", pack(rows) | {"classes": drawn}, most=max(map(len, classes))
-    )
+    facts: dict[str, Any] = {
+        "most": max(map(len, classes)),
+        "width": shard.points.shape[1],
+        "gaps": gaps,
+    }
+    arrays = pack(rows) | {"classes": drawn, "levels": np.array(task.levels, np.int32)}
+    write_file(task.outputs[1], "draw", arrays, **facts)
     names = {"devices": np.array(list(truth), dtype=str), "files": np.array(files, dtype=str)}
     write_file(task.outputs[2], "manifest", names)
