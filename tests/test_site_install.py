@@ -25,7 +25,10 @@ def pins(name):
 @pytest.mark.parametrize("name", ["site", "site-all"])
 def test_the_lock_has_the_group_at_versions_that_fedsc_supports(name):
     group = [Requirement(r) for r in PROJECT["dependency-groups"][name] if isinstance(r, str)]
-    bounds = {r.name: r.specifier for r in map(Requirement, PROJECT["project"]["dependencies"])}
+    needed = (
+        PROJECT["project"]["dependencies"] + PROJECT["project"]["optional-dependencies"]["stats"]
+    )
+    bounds = {r.name: r.specifier for r in map(Requirement, needed)}
     locked = list(map(Requirement, pins(name)))
     assert {r.name for r in group} <= {r.name for r in locked} & set(bounds)
     for pin in (pin for pin in locked if pin.name in bounds):

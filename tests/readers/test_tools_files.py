@@ -15,6 +15,7 @@ from scipy import io, sparse
 from fedsc.errors import FedSCWarning, InputError
 from fedsc.numerics.points import dense
 from fedsc.readers import read_table
+from fedsc.readers.columns import Column, Columns
 from fedsc.readers.options import ReadOptions
 
 COUNTS = np.random.default_rng(0).poisson(6, (12, 5))
@@ -408,3 +409,66 @@ def test_the_shared_cases(path):
     assert [name.rpartition("-")[2] for name in found.index[:-1]] == list(map(str, ids))[:-1]
     assert np.array_equal(found if path.stem == "matlab" else found[expected.columns], expected)
     assert found.shape == (90, 40)
+
+
+def test_an_unfinished_job_in_a_parquet_folder_is_no_data(tmp_path):
+    (tmp_path / "_temporary/0").mkdir(parents=True)
+    for name in ("part-0.parquet", "_temporary/0/part-0.parquet"):
+        FRAME.to_parquet(tmp_path / name)
+    check(read(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["a.loom", "a.h5"])
+def test_loom_has_its_cells_in_columns(tmp_path, name):
+    with h5py.File(tmp_path / name, "w") as file:
+        file["matrix"], file["layers/twice"] = COUNTS.T, 2 * COUNTS.T
+        file["row_attrs/Gene"], file["col_attrs/CellID"], file["col_attrs/kind"] = GENES, IDS, KINDS
+    check(table := read(tmp_path / name, label_column="kind"))
+    assert table.labels.tolist() == list("123123123123")
+    assert read(tmp_path / name, layer="twice").points.tolist() == (2 * COUNTS).tolist()
+
+
+@pytest.mark.parametrize("layer", ["X_pca", "obsm/X_pca", "frame"])
+def test_an_embedding_in_obsm(tmp_path, layer):
+    data = anndata.AnnData(FRAME * 0, obsm={"X_pca": COUNTS, "frame": FRAME})
+    data.write_h5ad(tmp_path / "a.h5ad")
+    names = [f"{layer.removeprefix('obsm/')}_{axis}" for axis in range(1, 6)]
+    check(read(tmp_path / "a.h5ad", layer=layer), IDS, names)
+
+
+def test_cell_rangers_raw_matrix_is_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    cells, empty = rng.poisson(100, (150, 5)), rng.poisson(1, (900, 5))
+    for name, counts in (("raw.h5", np.vstack([cells, empty])), ("filtered.h5", cells)):
+        names = {
+            "gene_names": GENES,
+            "genes": GENES,
+            "barcodes": list(map(str, range(len(counts)))),
+        }
+        tenx_group(tmp_path / name, "mm10", counts, names)
+    with pytest.raises(InputError, match=r"900 of its 1,050 barcodes.*filtered_feature_bc_matrix"):
+        read(tmp_path / "raw.h5")
+    assert len(read(tmp_path / "filtered.h5").ids) == 150
+
+
+@pytest.mark.parametrize("suffix", ["sav", "dta", "xpt"])
+def test_statistics_files_with_their_labels_and_missing_codes(tmp_path, suffix):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame({"id": IDS, "crp": COUNTS[:, 0] + 0.5, "sex": np.arange(12) % 2 + 1})
+    frame["pain"], expected = np.arange(12) % 4, frame["crp"].mask(frame.index == 3)
+    path, labels = tmp_path / f"a.{suffix}", {"sex": {1: "male", 2: "female"}, "pain": {0: "none"}}
+    if suffix == "sav":
+        coded = frame.assign(crp=expected.fillna(-99))
+        pyreadstat.write_sav(
+            coded, path, variable_value_labels=labels, missing_ranges={"crp": [-99]}
+        )
+    elif suffix == "dta":
+        pyreadstat.write_dta(frame.assign(crp=expected), path, variable_value_labels=labels)
+    else:
+        pyreadstat.write_xport(frame.assign(crp=expected), path)
+    table = read_table(path, ReadOptions(), mixed=True)
+    sex = ["sex"] if suffix == "xpt" else ["sex=female", "sex=male"]
+    assert (table.features, table.ids) == (["crp", *sex, "pain"], IDS)
+    np.testing.assert_array_equal(table.points[:, [0, -1]].T, [expected, frame["pain"]])
+    codes = Columns([Column("sex", type="category", levels=("1", "2"))])
+    assert read_table(path, ReadOptions(), codes, mixed=True).points[:, 1].tolist() == [0, 1] * 6

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Number(NamedTuple):
         return values.pop() if len(values) == 1 else self.readings.get(mark or "")
 
 
+@lru_cache(2**12)
 def number(word: str) -> Number | None:
     limit = _LIMIT.match(word)
     word = word[limit.end() if limit else 0 :].replace("−", "-")
@@ -74,11 +76,16 @@ def is_ticked_list(word: str) -> bool:
 def plain_numbers(cells: pa.Array, mark: str) -> Array:
     """NaN for each cell that is not plainly a number with this mark, and needs a closer look."""
     if mark == ",":
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        *others, text = cells.buffers()  # swapping bytes is ten times quicker than a kernel
+        swapped = pa.py_buffer(bytes(text or b"").translate(bytes.maketrans(b".,", b"_.")))
+        cells = pa.Array.from_buffers(
+            cells.type, len(cells), [*others, swapped], offset=cells.offset
+        )
     # Each step is slower than the one before, and so is a cast that fails in many cells.
     for step in (_as_they_are, _without_gaps):
         with suppress(pa.ArrowInvalid):
-            step(cells[:64]).cast(pa.float64())
+            if len(cells) > 2000:
+                step(cells[:100]).cast(pa.float64())
             return step(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
     cells = pc.ascii_trim_whitespace(cells)
     cells = pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, None)

@@ -90,9 +90,15 @@ class Column:
         return {key: own for key in FIELDS if (own := getattr(self, key)) != getattr(plain, key)}
 
     @property
+    def is_plain(self) -> bool:
+        """Whether any number is taken as it is."""
+        is_open = self.low is None and self.high is None
+        return is_open and not (self.levels or self.missing) and self.transform == "none"
+
+    @property
     def names(self) -> list[str]:
         """Of its columns in the matrix."""
-        return [f"{self.name}={level}" for level in self.levels] or [self.name]
+        return [f"{self.name}={level}" for level in self.levels] if self.levels else [self.name]
 
     def transformed(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -138,7 +144,7 @@ class Columns:
         """Where each feature lies among the points' columns, or each outcome among theirs."""
         spans, end = [], 0
         for column in self.having(role):
-            start, end = end, end + len(column.names)
+            start, end = end, end + (len(column.levels) or 1)
             spans.append((column, slice(start, end)))
         return spans
 

@@ -64,6 +64,7 @@ def grid(path: Path, reading: Reading) -> Grid:
     content = read_utf8(path, reading)
     above = sum(1 for _ in takewhile(lambda s: is_marked(s) or s.isspace(), _lines(content)))
     lines = list(islice(_lines(content), min(above, 50 * HEAD) + HEAD))
+    lines = lines[: above + 20 + 200_000 // len(lines[-1]) if lines else 0]  # wide rows are slow
     mark = _DELIMITERS.get(reading.options.delimiter) or _delimiter(lines, reading)
     head, ends = [], [0]
     for row, end in _split(lines, mark):

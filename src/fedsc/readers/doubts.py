@@ -14,7 +14,7 @@ from fedsc.readers.names import loose, named_like_id
 from fedsc.readers.source import Frame
 
 MANY = 20  # distinct values, from which a pattern in them is no chance
-_CODE = re.compile(r"-?(9+[0-9]?|8{2,}|7{2,})(\.9+)?|-[1-9]")
+_CODE = re.compile(r"-?(9+[78]?|8{2,}|7{2,})(\.9+)?|-[1-9]")
 
 
 def far_values(values: Array, strict: bool = False) -> list[float]:
@@ -42,19 +42,23 @@ def far_values(values: Array, strict: bool = False) -> list[float]:
     return []
 
 
-def far_in_matrix(points: Points) -> list[float]:
-    """The same where all columns have one unit, so that they are judged as one."""
-    values = points.data if sparse.issparse(points) else points.ravel(order="K")
-    some = values[:: 1 + len(values) // 100_003]
-    some = np.append(some[np.isfinite(some)], [0] * sparse.issparse(points))
-    if len(some) == 0:
-        return []
-    # Sorting all would be slow, and only those beyond the bulk can matter.
-    low, high = np.percentile(np.unique(some), (10, 90), method="nearest")
-    outer = values[(values < low) | (values > high)] if len(some) < len(values) else values[:0]
-    return far_values(
-        np.append(some[(some >= low) & (some <= high)] if len(outer) else some, outer)
+def far_in_one_unit(points: Points) -> list[float]:
+    """The same where all columns share a unit, and a lone bright pixel or count is no code."""
+    values = points.data if sparse.issparse(points) else points
+    low, high = (
+        np.fmin.reduce(values, axis=0, initial=np.inf),
+        np.fmax.reduce(values, axis=0, initial=-np.inf),
     )
+    ends = np.fmin.reduce(low, axis=None), np.fmax.reduce(high, axis=None)
+    far = []
+    if any(_CODE.fullmatch(f"{end:g}") for end in ends):
+        far = far_values(np.append(values, [0] * sparse.issparse(points)))
+    if not sparse.issparse(points) and points.shape[1] <= 500:  # a code is whole among fractions
+        for column in np.flatnonzero((low == np.rint(low)) != (high == np.rint(high))):
+            far += [
+                own for own in far_values(points[:, column], strict=True) if own and own % 1 == 0
+            ]
+    return sorted(set(far))
 
 
 def runs_like_ids(values: Array) -> bool:

@@ -20,7 +20,7 @@ from fedsc.readers.doubts import (
     similar_names,
 )
 from fedsc.readers.encoding import GAP, declare, level_codes, levels_of
-from fedsc.readers.names import find_all, listed, loose, named_like_id, numbered_names
+from fedsc.readers.names import find_all, level_key, listed, loose, named_like_id, numbered_names
 from fedsc.readers.source import Frame, cell_text
 from fedsc.readers.tabular import READS_OF_NO_GENE
 
@@ -48,7 +48,9 @@ def draft(
     roles = _roles(frames, mixed, site_column)
     plain = {frame: _plainly_numbers(frame, mixed) for frame in frames}
     columns: dict[str, Column] = {}
-    for name, parts in _aligned(frames, shared, made).items():
+    if first.cells is None and len(frames) == 1:  # a matrix has nothing to judge
+        columns = {name: Column(name, roles.get(name, "feature")) for name in first.names if name}
+    for name, parts in ({} if columns else _aligned(frames, shared, made)).items():
         role = next((roles[f.names[at]] for f, at in parts if f.names[at] in roles), None)
         column = Column(name, role or "feature")
         if column.role == "feature":
@@ -109,7 +111,7 @@ def _aligned(frames: Sequence[Frame], shared: bool, made: Draft) -> dict[str, Pa
     parts: dict[str, Parts] = {}
     for frame in frames:
         known = list(parts)
-        found = zip(known, find_all(frame.names, known), strict=True)
+        found = zip(known, find_all(frame.names, known) if known else (), strict=True)
         names = dict(enumerate(frame.names)) | {at: name for name, own in found for at in own}
         for at in filter(names.get, names):
             parts.setdefault(names[at], []).append((frame, at))
@@ -175,9 +177,11 @@ def _judged(name: str, parts: Parts, mixed: bool, kept: bool, made: Draft) -> Co
         return Column(name) if is_number or not mixed else _category(name, counts)
     if not filled:
         return _left_out(name, "it is empty", made)
-    if 1 < len(parts) == len(counts) == sum(map(len, tallies)) and min(counts.values()) >= RARE:
+    is_constant = all(len(own) == 1 and own.total() >= RARE for own in tallies)
+    if is_constant and 1 < len(parts) == len(set(map(level_key, filled))):
         return _left_out(name, "it only tells the files apart", made)
-    is_named = mixed and named_like_id(name) and max(map(len, tallies)) >= MANY
+    is_named = mixed and named_like_id(name) and not loose(name).endswith("name")
+    is_named &= max(map(len, tallies)) >= MANY and not any((own % 1 > 0).any() for own in values)
     if is_named and not _repeats(parts):
         return _left_out(name, "it holds ids", made)
     if is_named or any(map(runs_like_ids, values)):
@@ -261,6 +265,7 @@ def _like_ids(name: str, parts: Parts, made: Draft) -> Column:
         return _left_out(name, "it holds ids", made)
     else:
         made.doubts.append(
-            repeated_ids(name) + f". If it is a feature, give --keep-columns {name!r}"
+            repeated_ids(name)
+            + ". If it names no patient, give it to --ignore-columns or --keep-columns"
         )
     return column

@@ -10,7 +10,7 @@ from fedsc.readers.cells import ANSWERS, GAPS, is_gap, is_ticked_list, number
 from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column
 from fedsc.readers.columns_file import line
 from fedsc.readers.names import level_key, listed, natural
-from fedsc.readers.source import Frame, cell_text
+from fedsc.readers.source import Frame, as_text
 
 GAP, UNKNOWN = -1, -2  # in place of a level
 
@@ -62,7 +62,7 @@ def levels_of(counts: Counter[str], fewest: int) -> tuple[str, ...]:
 
 def _key(word: str) -> str:
     """`2.0` is the level `2`."""
-    key = level_key(word)
+    key = level_key(word).rstrip(".")
     whole, _, fraction = key.replace(",", ".").partition(".")
     return whole if whole.lstrip("-").isdecimal() and fraction in ("0", "00") else key
 
@@ -74,13 +74,13 @@ def one_hot(codes: Array, levels: int) -> Array:
 def _category(frame: Frame, at: int, column: Column) -> Encoded:
     words, cells = frame.words(at)
     codes = level_codes(words, column)
-    if at in frame.coded:  # the levels may be declared as the codes behind the file's labels
-        behind = frame.numbers(at)[np.unique(cells, return_index=True)[1]].tolist()
-        own = level_codes([cell_text(code) or "nan!" for code in behind], column)
-        codes = np.where(codes == UNKNOWN, own, codes)
+    if (codes == UNKNOWN).any():  # the levels may be declared as the codes behind the file's labels
+        behind = frame.numbers(at)[np.unique(cells, return_index=True)[1]]
+        own = level_codes(as_text(behind), column)
+        codes = np.where((codes == UNKNOWN) & np.isfinite(behind), own, codes)
     result = Encoded(one_hot(codes[cells], len(column.levels)))
     unknown = codes == UNKNOWN
-    if ANY_RARE_WORD in column.missing:
+    if ANY_RARE_WORD in column.missing and unknown[cells].mean() < 0.5:
         rare = unknown & (np.bincount(cells) < RARE)
         result.counts["rare word(s) as gaps"] = int(rare[cells].sum())
         unknown &= ~rare
@@ -99,9 +99,9 @@ def _number(frame: Frame, at: int, column: Column) -> Encoded:
     result = Encoded(values[:, None])
     if len(rows := np.flatnonzero(~np.isfinite(values))):
         _read_words(frame, at, rows, column, result)
-    codes = _codes(column)
-    coded = np.isin(values, codes) | np.isin(stored, np.array(codes, stored.dtype))
-    values[coded], result.counts["missing code(s) as gaps"] = np.nan, int(coded.sum())
+    if codes := _codes(column):
+        coded = np.isin(values.astype(stored.dtype), np.array(codes, stored.dtype))
+        values[coded], result.counts["missing code(s) as gaps"] = np.nan, int(coded.sum())
     for end, side, is_beyond in (("low", "below", np.less), ("high", "above", np.greater)):
         if (limit := getattr(column, end)) is not None:
             result.fault(
@@ -127,15 +127,23 @@ def _read_words(frame: Frame, at: int, rows: Array, column: Column, result: Enco
     values, (words, cells) = result.values[:, 0], frame.words(at, rows)
     missing = set(map(level_key, column.missing))
     gap = np.array([is_gap(word) or level_key(word) in missing for word in words])
+    if gap.all():
+        values[rows] = np.nan
+        return
     found = [None if skip else number(word) for word, skip in zip(words, gap, strict=True)]
     read = np.array([own and own.value(frame.mark) for own in found], float)
     is_number = np.array([own is not None for own in found])
     # A bare F is as likely female as false.
-    answers = [ANSWERS.get(key) if key not in "ft" else None for key in map(level_key, words)]
-    others = np.append(np.delete(values, rows), read[is_number])
-    if np.isin(others, [0, 1, *_codes(column)]).all():
-        read = np.where(is_number | gap, read, np.array(answers, float))
-    values[rows] = read[cells]
+    answers = np.array(
+        [ANSWERS.get(k) if k not in "ft" else None for k in map(level_key, words)], float
+    )
+    is_answer = ~is_number & ~gap & np.isfinite(answers)
+    values[rows] = np.where(is_answer, answers, read)[cells]
+    if not np.isin(values[np.isfinite(values)], [0, 1, *_codes(column)]).all():
+        result.fault(
+            rows[is_answer[cells]],
+            "but its numbers are not just 0 and 1; correct it, or list it under missing",
+        )
     limits = np.array([bool(own and own.is_limit) for own in found])
     result.counts["cell(s) with < or > as their limit"] = int(limits[cells].sum())
 
@@ -163,7 +171,7 @@ def _read_words(frame: Frame, at: int, rows: Array, column: Column, result: Enco
         "and the file does not show whether that mark is the decimal one or groups thousands; give "
         "--decimal comma if the file's decimal mark is the comma, or else --decimal point",
     )
-    is_word = ~gap & ~is_number & np.isnan(read)
+    is_word = ~gap & ~is_number & ~is_answer
     unfit, spelled = rows[is_word[cells]], tuple(np.array(words, object)[is_word][:10])
     is_mostly_words = len(unfit) > np.isfinite(values).sum()
     if frame.reading.options.missing != "error" and not is_mostly_words:
@@ -174,8 +182,8 @@ def _read_words(frame: Frame, at: int, rows: Array, column: Column, result: Enco
         )
         result.fault(
             unfit,
-            "which is no number; write plain numbers, leave the column out with --ignore-columns, "
-            f"or with --kind table {fix}",
+            "which is no number; write plain numbers, or leave the column out with --ignore-columns"
+            + f", or with --kind table {fix}" * (len(words) <= 10),
         )
     else:
         fix = declare(column, missing=(*column.missing, *spelled))

@@ -16,7 +16,6 @@ from fedsc.readers.names import counted, find_all, listed, loose, named_like_don
 from fedsc.readers.source import Frame, as_text, cell_text
 
 _MOST_FAULTS = 20
-_MOST_JUDGED_ALONE = 500  # features in one unit
 
 
 @dataclass
@@ -131,7 +130,7 @@ class Fitting:
         self._skip(list(self.free), "ignored extra")
 
     def matrix(self, role: str) -> Points:
-        """Of the features or the outcomes, in their own units. NaN is a gap."""
+        """Of the features, transformed, or of the outcomes. NaN is a gap."""
         frame, spans = self.frame, self.columns.spans(role)
         places = [self.places.get(column.name, -1) for column, _ in spans]
         taken = np.repeat(places, [span.stop - span.start for _, span in spans])
@@ -142,14 +141,16 @@ class Fitting:
         closer = [
             (column, span, at)
             for (column, span), at in zip(spans, places, strict=True)
-            if at < 0 or odd[span.start] or column != Column(column.name, role, unit=column.unit)  # type: ignore[arg-type]
+            if at < 0 or odd[span.start] or not column.is_plain
         ]
         if closer:
             points = np.array(dense(points), order="F")
         for column, span, at in closer:
             points[:, span] = np.nan if at < 0 else self._read(at, column)
         if role == "feature" or self.mixed:
-            self._doubt_far_values(points, [own for own in spans if own[0].name in self.places])
+            self._doubt_far_values(points, spans)
+        for column, span, _ in closer if role == "feature" else ():
+            points[:, span] = column.transformed(points[:, span])
         return points
 
     def refuse_faults(self) -> None:
@@ -186,17 +187,22 @@ class Fitting:
 
     def _doubt_far_values(self, points: Points, spans: list[tuple[Column, slice]]) -> None:
         """A declared range says which values are real."""
-        overall = [] if self.mixed else doubts.far_in_matrix(points)
-        alone = self.mixed or len(spans) <= _MOST_JUDGED_ALONE
-        for column, span in spans if overall or (alone and not sparse.issparse(points)) else ():
-            at = self.places[column.name]
-            if column.levels or at in self.kept or len(self.faults) > 2 * _MOST_FAULTS:
+        overall = [] if self.mixed else doubts.far_in_one_unit(points)
+        for column, span in (
+            spans if overall or (self.mixed and not sparse.issparse(points)) else ()
+        ):
+            at = self.places.get(column.name)
+            if (
+                at is None
+                or column.levels
+                or at in self.kept
+                or len(self.faults) > 2 * _MOST_FAULTS
+            ):
                 continue
             values = dense(points[:, span]).ravel()
-            far = [code for code in overall if code in values]
-            if alone and not far and (self.mixed or (values != np.rint(values)).any()):
-                far = doubts.far_values(values, strict=not self.mixed)
-                far = far if self.mixed else [v for v in far if v and v == round(v)]
+            far = (
+                [own for own in overall if own in values] if overall else doubts.far_values(values)
+            )
             middle = np.nanmedian(values[~np.isin(values, far)]) if far else 0
             if far := [v for v in far if (column.low if v < middle else column.high) is None]:
                 fix = declare(column, missing=(*column.missing, *map(cell_text, far)))

@@ -17,7 +17,7 @@ from fedsc.readers.source import Frame, Reading
 from fedsc.readers.tabular import table_frame
 
 HEAD = 200  # rows in which the header is looked for
-_PROBED = 300  # columns that are looked at
+_PROBED = 60  # columns that are looked at
 _HEADINGS = ("gene", "genes", "geneid", "feature", "probe", "protein", "symbol", "id ref")
 _TOTAL = re.compile(r"(grand |sub ?)?(total[a-z]*|sum|summe|gesamt|all|mean|average|avg)\b.*")
 
@@ -58,6 +58,8 @@ def find_table(grid: Grid, reading: Reading) -> Frame:
     names = None if header is None else _names(head[header], below, width, grid, reading)
     width = max(width, len(names or ()))
     while names and start < len(head) and _is_units_row(names, head[start:], reading):
+        if reading.private and reading.options.missing != "error":  # elsewhere it would be filled
+            raise InputError(f"row {start + 1} has words above the numbers; remove it")
         reading.notes.append(f"skipped row {start + 1}, which has words above the numbers")
         start += 1
     if titles := sum(row < (start if header is None else header) for row in filled):
@@ -108,7 +110,7 @@ def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple
 def _numeric(rows: list[list[str]], width: int) -> list[int]:
     """The columns in which most cells are numbers."""
     votes: Counter[int] = Counter()
-    for row in rows[:30]:
+    for row in rows[:20]:
         for column, cell in enumerate(row[: min(width, _PROBED)]):
             votes[column] += 0 if is_gap(cell) else 1 if number(cell) else -1
     return sorted(+votes)
@@ -127,7 +129,9 @@ def _is_header(row: list[str], below: list[list[str]], place: int) -> bool:
     values = [own.readings.get(".", np.nan) for own in map(number, row[:_PROBED]) if own]
     # Joined files repeat their header, but only a record has single cells that recur.
     others = (other for other in below if other != row)
-    recurs = any(a == b != "" for other in others for a, b in zip(row, other, strict=False))
+    recurs = any(
+        a == b != "" for other in others for a, b in zip(row[:_PROBED], other, strict=False)
+    )
     if not values and (len(words) > 1 or not recurs) and (words or not numeric):
         return True
     # Numbers can be names too: pandas' 0, 1, 2…, years or wavelengths.
@@ -172,7 +176,10 @@ def _is_units_row(names: list[str], rows: list[list[str]], reading: Reading) -> 
         numeric = [column for column, name in enumerate(names) if loose(name) in numbers]
     row = rows[0]
     is_record = len(row) > 1 and re.search(r"\d", row[0]) and 0 not in numeric  # it has an id
-    return not is_record and not is_marked("".join(row)) and _has_words_for_numbers(row, numeric)
+    is_dashes = set(row) - {""} == {"-"}
+    return not (is_record or is_marked("".join(row))) and (
+        is_dashes or _has_words_for_numbers(row, numeric)
+    )
 
 
 def _records(grid: Grid, start: int, width: int, reading: Reading) -> tuple[pa.Table, Array]:
@@ -187,10 +194,9 @@ def _records(grid: Grid, start: int, width: int, reading: Reading) -> tuple[pa.T
     alone = np.isin(np.arange(len(table)), lone)
     blank = alone & _fit(starts, "^$")
     comment = _fit(starts, "^[#!]") & (alone | (lengths < width) | _fit(starts, "^(##|# )"))
-    rows = np.flatnonzero(~blank & ~comment)
-    end = len(rows)
-    while end and alone[rows[end - 1]] and not re.fullmatch(r"\S*\d", str(starts[rows[end - 1]])):
-        end -= 1
+    remark = alone & ~blank & ~_fit(starts, r"^\S*\d$")  # else it is an id, with gaps beside it
+    rows = np.flatnonzero(~blank & ~comment & ~(remark & reading.private))
+    end = np.flatnonzero(~remark[rows]).max(initial=-1) + 1
     end = _before_totals(table, rows[:end], starts, start, reading)
     skipped = {"comment": comment.sum(), "closing row": len(rows) - end}
     skipped["blank row"] = blank[: rows[-1] if len(rows) else 0].sum()

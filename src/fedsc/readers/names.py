@@ -52,6 +52,8 @@ def find_all(names: Sequence[str], wanted: Sequence[str]) -> list[list[int]]:
 
     A column that is exactly another wanted name does not count: `Dl` and `dl` are two genes.
     """
+    if list(names) == list(wanted) and not repeated(names):
+        return [[column] for column in range(len(names))]
     exact, alike, mangled = set(wanted), defaultdict(list), defaultdict(list)
     for column, name in enumerate(names):
         alike[loose(name)].append(column)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from fedsc.errors import InputError
@@ -95,12 +96,14 @@ class Frame:
     def text(self, column: int) -> list[str]:
         if self.cells is None:
             return as_text(self.numbers(column))
-        return self.cells(column).to_numpy(zero_copy_only=False).tolist()
+        return pc.utf8_trim_whitespace(self.cells(column)).to_numpy(zero_copy_only=False).tolist()
 
     def words(self, column: int, rows: Array | None = None) -> tuple[list[str], Array]:
         """The distinct texts of a column, or of some of its rows, and which one each cell has."""
         cells = self.cells(column) if self.cells else pa.array(self.text(column), pa.string())
-        found = (cells if rows is None else cells.take(rows)).dictionary_encode()
+        found = pc.utf8_trim_whitespace(
+            cells if rows is None else cells.take(rows)
+        ).dictionary_encode()
         return found.dictionary.to_numpy(zero_copy_only=False).tolist(), found.indices.to_numpy()
 
     def find(self, name: str) -> list[int]:

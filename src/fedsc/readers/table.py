@@ -178,65 +178,49 @@ def _groups(
 
 def _with_gaps_settled(points: Points, fitting: Fitting) -> tuple[Points, Array]:
     """The points as the method is to get them, and which records they are."""
-    frame, reading, spans = fitting.frame, fitting.reading, fitting.columns.spans()
+    frame, reading, features = fitting.frame, fitting.reading, fitting.columns.features
     missing, usable = reading.options.missing, np.ones(frame.records, bool)
     points = points if sparse.issparse(points) else np.ascontiguousarray(points)
     values = points.data if sparse.issparse(points) else points.reshape(-1)
-    gaps = np.flatnonzero(np.isnan(values))
+    if not len(gaps := np.flatnonzero(np.isnan(values))):
+        return points, usable
     if sparse.issparse(points):
         rows, places = np.searchsorted(points.indptr, gaps, "right") - 1, points.indices[gaps]
     else:
         rows, places = np.divmod(gaps, points.shape[1])
-    owners = np.repeat(np.arange(len(spans)), [span.stop - span.start for _, span in spans])
-    is_first = np.diff(owners, prepend=-1) > 0
-    cells, affected = (
-        counted(is_first[places].sum(), "gap"),
-        counted(len(np.unique(rows)), "record"),
-    )
-    present = frame.records - np.bincount(places, minlength=points.shape[1])
-    if len(gaps) and missing == "error" and not fitting.mixed:
-        names = [spans[owner][0].name for owner in np.unique(owners[places])]
-        at = fitting.places[spans[owners[places[0]]][0].name]
-        raise InputError(
-            f"{frame.place(rows[0], at)} has no value ({cells} in all, in {listed(names)}). Only "
-            "--kind table takes gaps as they are; else correct them, or give --missing zero, "
-            "--missing mean or --missing unassigned"
-        )
-    if missing == "zero":
-        is_number = np.array([not column.levels for column, _ in spans])[owners]
-        values[gaps[(is_number & (present > 0))[places] | (not fitting.mixed)]] = 0
-    for column, span in spans:
-        if column.transform != "none":
-            points[:, span] = column.transformed(points[:, span])
-            if np.isinf(points[:, span]).any():
-                raise InputError(
-                    f"{column.name!r} has no {column.transform} at 0; drop --missing zero"
-                )
-    if not len(gaps):
-        return points, usable
-
+    owners = [column for column in features for _ in column.names]
+    seen = frame.records - np.bincount(places, minlength=len(owners))
+    # Under privacy, one record's value must not decide what becomes of the others' gaps.
+    measured = np.array([c.name in fitting.places for c in owners]) if reading.private else seen > 0
+    count = round(np.array([1 / len(column.names) for column in owners])[places].sum())
+    note = f"{counted(count, 'gap')} in {counted(np.count_nonzero(np.bincount(rows)), 'record')}"
     if missing == "unassigned":
-        usable[rows[present[places] > 0]] = False
-        reading.notes.append(f"left {counted((~usable).sum(), 'record')} with gaps unassigned")
-    elif missing == "error" or (missing == "mean" and reading.private):
-        reading.notes.append(f"{cells} in {affected}")
-        if (
-            fitting.mixed
-            and (empty := np.bincount(rows, minlength=len(usable)) == len(owners)).any()
-        ):
-            usable = ~empty
-            reading.notes.append(f"left {counted(empty.sum(), 'record')} with no value unassigned")
-    else:
-        reading.notes.append(f"filled {cells} of {affected} with {missing}")
-    if missing == "mean" and not reading.private:
+        usable[rows[measured[places]]] = False
+    elif missing == "zero" or (missing == "mean" and not reading.private):
         values[gaps] = 0
-        means = np.where(present > 0, points.sum(axis=0) / present.clip(1), np.nan)
-        if fitting.mixed:  # a category has no mean
-            means[[bool(spans[owner][0].levels) for owner in owners]] = np.nan
-        values[gaps] = means[places]
-    if not fitting.mixed and not present.all() and missing != "zero" and not reading.private:
-        name = spans[owners[np.argmin(present)]][0].name
-        raise InputError(f"column {name!r} has no value at all; leave it out of the study")
+        fill = points.sum(axis=0) / seen.clip(1)
+        fill = (
+            np.array([c.transformed(np.zeros(())) for c in owners]) if missing == "zero" else fill
+        )
+        kept = np.isinf(fill) | ~measured | [fitting.mixed and bool(c.levels) for c in owners]
+        values[gaps] = np.where(kept, np.nan, fill)[places]
+        note += f", filled with {missing}"
+    left = np.isnan(values[gaps]) & usable[rows]
+    if left.any() and not fitting.mixed and not (missing == "mean" and reading.private):
+        names = list(dict.fromkeys(owners[place].name for place in np.unique(places[left])))
+        place = frame.place(rows[left][0], fitting.places[owners[places[left][0]].name])
+        fix = "leave out a column that is empty"
+        if missing == "error":
+            fix = "correct them, or give --missing zero, --missing mean or --missing unassigned"
+        raise InputError(
+            f"{place} has no value ({note}, in {listed(names)}). Only --kind table takes gaps as "
+            f"they are; else {fix}"
+        )
+    if fitting.mixed:
+        usable &= np.bincount(rows[left], minlength=len(usable)) < len(owners)
     if not usable.any():
         raise InputError("every record has a gap; try --missing mean, or --kind table")
+    reading.notes.append(
+        note + f", {np.count_nonzero(~usable):,} left unassigned" * (not usable.all())
+    )
     return (points if usable.all() else points[usable]), usable

@@ -85,10 +85,16 @@ def _is_filled(column: pa.ChunkedArray) -> pa.Array:
     return pc.not_equal(_text(column), "")
 
 
-def _text(column: pa.ChunkedArray) -> pa.Array:
+def _strings(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type == pa.large_string():
+        column = column.cast(pa.string())
     if column.type != pa.string():
-        column = pa.chunked_array([list(map(cell_text, column.to_pylist()))], pa.string())
-    return pc.utf8_trim_whitespace(column.combine_chunks().fill_null(""))
+        return pa.chunked_array([list(map(cell_text, column.to_pylist()))], pa.string())
+    return column.fill_null("") if column.null_count else column
+
+
+def _text(column: pa.ChunkedArray) -> pa.Array:
+    return pc.utf8_trim_whitespace(_strings(column).combine_chunks())
 
 
 def _parsed(
@@ -105,23 +111,30 @@ def _parsed(
     dtype = np.float32 if set(floats) == {pa.float32()} and len(floats) == sum(typed) else float
     values = np.empty((len(columns), len(columns[0]) if columns else 0), dtype)
     unusual = not votes["."] and (delimiter == ";" or votes[","] > 0)
-    for own, column, is_typed in zip(values, columns, typed, strict=True):
-        if is_typed:
-            own[:] = column.cast(pa.float64(), safe=False).to_numpy()
-            continue
-        cells = column.combine_chunks() if column.type == pa.string() else _text(column)
-        own[:] = plain_numbers(cells, mark or ".")
-        if not given and _is_doubtful(own, cells, unusual, shown):
-            # So that they get a closer look.
-            own[pc.match_substring_regex(cells, "[.,]").to_numpy(zero_copy_only=False)] = np.nan
-            mark = None if mark == "." else mark
+    for at in np.flatnonzero(typed):
+        values[at] = columns[at].cast(pa.float64(), safe=False).to_numpy()
+    spelled, cast_mark = np.flatnonzero(np.logical_not(typed)), mark or "."
+    step = 1 + 2**14 // (1 + values.shape[1])  # short columns are quicker in one cast
+    for group in np.split(spelled, range(step, len(spelled), step)) if values.size else ():
+        cells = pa.chunked_array(
+            [c for at in group for c in _strings(columns[at]).chunks], pa.string()
+        )
+        values[group] = found = plain_numbers(cells.combine_chunks(), cast_mark).reshape(
+            len(group), len(values[0])
+        )
+        for at in () if given else group[(np.floor(found) < found).any(axis=1)]:
+            if _is_doubtful(values[at], own := _strings(columns[at]), unusual, shown):
+                values[at, pc.match_substring_regex(own, "[.,]").to_numpy()] = (
+                    np.nan
+                )  # a closer look
+                mark = None if mark == "." else mark
     kinds = (pa.types.is_boolean, pa.types.is_dictionary)
     return Frame(
         reading,
         names,
         values.T,
         lambda row, column: f"row {row + 1}, column {names[column]!r}",
-        lambda column: _text(columns[column]),
+        lambda column: _strings(columns[column]).combine_chunks(),
         coded={c for c, own in enumerate(columns) if any(test(own.type) for test in kinds)},
         mark=mark,
         one_mark=bool(delimiter) and not given,
@@ -130,7 +143,7 @@ def _parsed(
 
 def _votes(columns: list[pa.ChunkedArray]) -> Counter[str | None]:
     """How many of the first cells fit only one decimal mark, or are like 1.234."""
-    cells = Counter(c for own in columns[:100] for c in _text(own[:100]).to_pylist())
+    cells = Counter(c for own in columns[:40] for c in _text(own[:40]).to_pylist())
     votes: Counter[str | None] = Counter()
     for word, count in cells.items():
         if found := number(word):
@@ -140,11 +153,10 @@ def _votes(columns: list[pa.ChunkedArray]) -> Counter[str | None]:
     return votes
 
 
-def _is_doubtful(values: Array, cells: pa.Array, unusual: bool, shown: str | None) -> bool:
+def _is_doubtful(values: Array, cells: pa.ChunkedArray, unusual: bool, shown: str | None) -> bool:
     """Whether a column's fractions could as well be thousands, or lists of ticked boxes."""
     is_whole = values == np.rint(values)
-    if is_whole.all() or not len(rows := np.flatnonzero(~is_whole & np.isfinite(values))[:100]):
-        return False
+    rows = np.flatnonzero(~is_whole & np.isfinite(values))[:100]
     words = (str(cells[row]).strip() for row in rows)
     if shown == "," and "," in str(cells[rows[0]]):
         return (

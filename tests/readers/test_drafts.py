@@ -1,0 +1,227 @@
+"""Drafting a declaration, and the commands that take one."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from helpers import ROOT
+
+from fedsc.errors import InputError
+from fedsc.readers import read_tables
+from fedsc.readers.columns import Column
+from fedsc.readers.columns_file import read_columns
+from fedsc.readers.doubts import far_values, runs_like_ids
+from fedsc.readers.options import ReadOptions
+from fedsc.readers.table import draft_columns
+from fedsc.sites.study import Study
+
+INIT = "study init --kind table --clusters 3 --out study.yaml"
+
+
+@pytest.fixture
+def drafted(tmp_path):
+    def drafted(*frames):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(frames))]
+        for frame, path in zip(frames, paths, strict=True):
+            frame.to_csv(path, index=False)
+        made = draft_columns(paths, ReadOptions(), mixed=True)
+        return {column.name: column for column in made.columns}, "\n".join(made.doubts), made
+
+    return drafted
+
+
+def category(*levels, **others):
+    return Column("x", type="category", levels=levels, **others)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (["Yes", "No", "yes"], ["TRUE", "FALSE"], category("no", "yes")),
+        ([1, 0], ["y", "n"], category("no", "yes")),
+        (["No"], ["no"], category("no", "yes")),
+        (["Yes", "No", "unsure"], [1.0, 0.0], category("no", "yes", "unsure")),
+        (["F", "M", "M"], ["f", "", "M"], category("F", "M")),
+        (["none", "mild"], ["none", "NA"], category("mild", "none")),
+        ([1, 2, "3+"], [1.0, 2.0], category("1", "2", "3+")),
+        (["<40", "40-60", ">60"], ["<40"], category("40-60", "<40", ">60")),
+        (["1,3", "2,4", "2"], ["2,4"], category("1,3", "2", "2,4")),
+        (["a", "b"] * 44 + ["rare", "b"], ["a"], category("a", "b", missing=("*",))),
+        ([1, 2, 3], [0, 1], Column("x")),
+        ([np.nan], [1.5, 2.5], Column("x")),
+        (["<5", *range(5, 30)], [7.5], Column("x")),
+        ([-99, *range(30, 50)], [-98, 31], Column("x", missing=("-99", "-98"))),
+        (["north"], ["south"], Column("x", "ignore")),
+        (["2024-01-05", "2024-01-06"], ["2024-01-05"], Column("x", "ignore")),
+        ([f"seen on day {n}" for n in range(90)], [""], Column("x", "ignore")),
+    ],
+)
+def test_what_a_column_is_drafted_as(drafted, labs, first, second, expected):
+    columns, _, made = drafted(
+        labs(0, x=np.array(first, object)), labs(1, x=np.array(second, object))
+    )
+    assert (columns["x"], columns["id"].role) == (expected, "id")
+    assert "'x'" in "".join(made.remarks)
+
+
+def test_names_and_places_give_no_roles(drafted, labs):
+    frame = labs(age_group=[1, 2, 3], y=[4, 5], type=[0, 1]).drop(columns="id")
+    frame.insert(0, "age", np.random.default_rng(0).integers(18, 90, 90))
+    columns, doubts, _ = drafted(frame)
+    assert (list(columns.values()), doubts) == (list(map(Column, frame)), "")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"x": np.repeat(np.arange(3000, 3045), 2)}, {"x": [3000]}, "'x' has repeated ids"),
+        ({"person_id": np.arange(30) * 7 + 3}, {}, "'person_id' has repeated ids"),
+        ({"x": np.arange(90)}, {}, "'x' holds whole numbers that run like ids"),
+        ({"x": ["F", "M"]}, {"x": ["female", "male"]}, "'x' has other levels"),
+        ({"cholesterol": [1.5, 2]}, {"chol": [1.5, 2]}, "no column 'cholesterol', but has 'chol'"),
+    ],
+)
+def test_what_is_doubtful(drafted, labs, first, second, message):
+    assert message in drafted(labs(0, **first), labs(1, **second))[1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_measurements_are_not_doubted_but_codes_and_ids_are(seed):
+    rng = np.random.default_rng(seed)
+    size = int(rng.choice([60, 300, 3000]))
+    honest = [
+        rng.integers(18, 90, size),
+        rng.normal(37, 0.5, size).round(1),
+        rng.lognormal(1, 1.2, size).round(),
+        rng.poisson(0.5, size),
+        rng.integers(-2, 3, size),
+        rng.normal(250_000, 60_000, size).round(),
+        rng.choice([0, 100], size),
+    ]
+    for values in (own.astype(float) for own in honest):
+        assert (far_values(values), runs_like_ids(values)) == ([], False)
+    for values, codes in zip(honest, ([999], [-99, 999], [-99], [99], [-9], [-1]), strict=False):
+        assert far_values(np.append(values, codes * 3).astype(float)) == codes
+    assert runs_like_ids(rng.permutation(2 * size)[:size] + 1000.0) or size < 100
+
+
+def test_a_draft_holds_no_rare_level_and_no_extreme(fedsc, labs):
+    frame = labs(ward=["east", "west"])
+    frame.loc[0, ["ward", "crp"]] = "leprosy unit", 482.13
+    frame.to_csv("a.csv", index=False)
+    fedsc("columns a.csv --out columns.csv")
+    fedsc(f"{INIT} --features-from a.csv --trusted-server")
+    for text in (Path(name).read_text() for name in ("columns.csv", "study.yaml")):
+        assert not any(value in text for value in ("leprosy", "482", "P0-"))
+    text = fedsc("site prepare a.csv --study study.yaml --name a --out a --dry-run")
+    assert "read 1 rare word(s) as gaps in 'ward'" in text
+    assert "east 44, west 45" in text
+    assert "to 482.13" in text
+
+
+def test_a_draft_never_replaces_an_edited_one(fedsc, labs):
+    labs().to_csv("a.csv", index=False)
+    for _ in range(2):
+        fedsc("columns a.csv --out c.csv")
+    Path("c.csv").write_text(Path("c.csv").read_text().replace("crp,feature", "crp,outcome"))
+    assert "may hold your edits" in fedsc("columns a.csv --out c.csv", fails=True)
+    assert "is an input" in fedsc("columns a.csv --out a.csv", fails=True)
+
+
+@pytest.mark.parametrize(
+    "first", ["ID_001", "id 1", "Sample1", "patient_id_1", "gene7", "Smith", "", "#1"]
+)
+@pytest.mark.parametrize("cell", ["120.37", "n.d.", ""])
+def test_no_value_of_a_record_reaches_a_study_file(tmp_path, labs, first, cell):
+    frame = labs(sex=["F", "M"]).astype(str)
+    frame.iloc[0, :3] = first, cell, "139.25"
+    frame.to_csv(tmp_path / "a.csv", index=False, header=False)
+    try:
+        names = draft_columns([tmp_path / "a.csv"], ReadOptions(), mixed=False).columns.names
+    except InputError as error:
+        assert "--header none" in str(error)
+        names = draft_columns([tmp_path / "a.csv"], ReadOptions(header="none"), False).columns.names
+    assert names == ["feature 1", "feature 2", "feature 3"]
+
+
+def test_a_study_carries_its_columns_and_their_bounds(fedsc):
+    lines = ["name,role,type,levels,low,high,transform", "crp,,,,1,100,log", "sex,,category,F|M"]
+    Path("c.csv").write_text("\n".join([*lines, "age", "died,outcome", "truth"]))
+    command = f"{INIT} --columns c.csv --label-column truth --epsilon 4"
+    assert "has none for 'age'" in fedsc(command, fails=True)
+    Path("b.csv").write_text("feature,low,high\nage,0,110\n")
+    fedsc(f"{command} --bounds b.csv")
+    study = Study.read(Path("study.yaml"))
+    assert study.features == ("crp", "sex=F", "sex=M", "age")
+    assert [own.role for own in study.columns][3:] == ["outcome", "label"]
+    settings = study.round().settings
+    assert settings.levels == (0, 2, 0)
+    np.testing.assert_allclose(settings.bounds, [[0, np.log(100)], [0, 1], [0, 1], [0, 110]])
+    assert Study.from_text(study.text()).fingerprint == study.fingerprint
+    values = yaml.safe_load(study.text())
+    values["columns"][0]["high"] = 200
+    assert Study.parse(values).fingerprint != study.fingerprint
+    other = "study init --kind embedding --clusters 3 --out s.yaml --columns c.csv --trusted-server"
+    assert "'sex': categories need --kind table" in fedsc(other, fails=True)
+
+
+def test_under_privacy_no_level_comes_from_the_records(fedsc, labs):
+    labs(ward=["east", "west"]).to_csv("a.csv", index=False)
+    Path("b.csv").write_text("feature,low,high\nglucose,0,500\nsodium,100,200\ncrp,0,300\n")
+    assert "left out 'ward'" in fedsc(f"{INIT} --features-from a.csv --epsilon 4 --bounds b.csv")
+    assert "east" not in Path("study.yaml").read_text()
+
+
+@pytest.mark.slow
+def test_cluster_writes_the_columns_that_give_its_labels_again(fedsc, labs):
+    for seed, name in enumerate("ab"):
+        labs(seed, smoker=["Yes", "No", "No"], truth=list("ABC")).to_csv(f"{name}.csv", index=False)
+    command = "cluster a.csv b.csv --kind table --clusters 3 --out out"
+    assert "Took as a category: 'smoker'" in fedsc(f"{command} --label-column truth")
+    labels = Path("out/a.labels.csv").read_bytes()
+    assert read_columns(Path("out/columns.csv")).having("label") == [Column("truth", "label")]
+    assert "ACC" in fedsc(f"{command} --columns out/columns.csv")
+    assert Path("out/a.labels.csv").read_bytes() == labels
+    assert Path("out/columns.csv").exists()
+
+
+EXPORTS = ROOT.parent / "shared" / "cases" / "exports"
+READ = {  # the number of features, and a column with its mean at the second site
+    "clean": (8, "albumin", 3.89),
+    "categories": (12, "q1=yes", 0.32),
+    "words": (9, "smoker=yes", 1 / 3),
+    "censored": (8, "crp", 9.27),
+    "unmeasured": (8, "sodium", np.nan),
+    "labelname": (10, "nyha_class", 2),
+    "edge": (9, "age", 64.94),
+    "statfile": (8, "albumin", 3.89),
+    "rnames": (8, "CRP [mg/L]", 9.03),
+    "subheader": (8, "albumin", 3.89),
+    "ticks": (9, "symptoms=2,4", 0.31),
+    "twomarks": (8, "albumin", 3.89),
+}
+REFUSED = {
+    "codes": "'creatinine' repeats '-99'",
+    "idfeature": "'PATNO' has repeated ids",
+    "long": "'person_id' has repeated ids",
+    "repeat": "'record_id' has repeated ids",
+    "thousands": "'chol' holds '1.143'.*--decimal comma",
+    "droplets": "empty barcodes",
+}
+
+
+@pytest.mark.skipif(not EXPORTS.exists(), reason="../shared/cases is absent")
+@pytest.mark.parametrize("name", [*READ, *REFUSED])
+def test_the_shared_exports(name):
+    paths = sorted((EXPORTS / name).iterdir())
+    tables = read_tables(paths, ReadOptions(label_column="truth"), mixed=True)
+    if name in REFUSED:
+        with pytest.raises(InputError, match=REFUSED[name]):
+            list(tables)
+        return
+    table, (count, column, mean) = list(tables)[1], READ[name]
+    assert (len(table.points), len(table.columns.features)) == (120, count)
+    found = pd.DataFrame(table.points, columns=table.features)[column].mean()
+    assert found == pytest.approx(mean, abs=0.006, nan_ok=True)

@@ -1,0 +1,79 @@
+"""Under privacy, one more record may get a file refused, but never changes how another is read."""
+
+import numpy as np
+import pytest
+
+from fedsc.errors import InputError
+from fedsc.readers import read_table
+from fedsc.readers.columns import Column, Columns
+from fedsc.readers.options import ReadOptions
+
+COLUMNS = Columns(
+    ["a", "b", "c", Column("ward", type="category", levels=("Süd", "Ost"), missing=("*",))]
+)
+FILES = {
+    "three decimals": [f"P{n};{n + 1}.125;{n % 7 + 1}.375;{n % 2}.5;Süd" for n in range(12)],
+    "only like thousands": [f"P{n},{n + 1}.125,2.375,1.625,Süd" for n in range(12)],
+    "decimal commas": [f"P{n};{n},25;{n};0,5;Ost" for n in range(12)],
+    "answers": [f"P{n},{n},{('yes', 'no')[n % 2]},1,Süd" for n in range(12)],
+    "an empty column": [f"P{n},{n},,1,Ost" for n in range(12)],
+    "a remark": [*(f"P{n},{n},3,1,Ost" for n in range(12)), "seen in May"],
+    "a last record named like a total": ["P1,1,2,3,Ost", "P2,1,2,3,Ost", "Total,3,6,9,Ost"],
+}
+ADDED = [
+    b'X1,"2,5",1,1,Ost',
+    b'X1,"0,25","0,75","1.234,5",Ost',
+    b"X1,0.5,2,950,Ost",
+    b"X1,1,2,3,Ost",
+    b"X1,1,2,3,S\xfcd",
+    b"X1,n.d.,n.d.,n.d.,West",
+    b",mg,mg,mg,",
+    b"id,a,b,c,ward",
+    b"#X,1,1,1,Ost",
+    b"X1,1,1",
+    b"X1,1,1,1,Ost,1",
+]
+
+
+@pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
+@pytest.mark.parametrize("missing", ["error", "zero", "mean", "unassigned"])
+@pytest.mark.parametrize("form", FILES)
+def test_one_more_record_never_changes_the_others(tmp_path, form, missing):
+    mark = b";" if ";" in FILES[form][0] else b","
+
+    def read(rows):
+        (tmp_path / "a.csv").write_bytes(b"\n".join([b"id,a,b,c,ward".replace(b",", mark), *rows]))
+        options = ReadOptions(missing=missing)
+        try:
+            table = read_table(tmp_path / "a.csv", options, COLUMNS, mixed=True, private=True)
+        except InputError:
+            return None
+        ids = np.array(table.ids)[table.usable]
+        return {
+            name: str(row)
+            for name, row in zip(ids, table.points, strict=True)
+            if name[:1] in tuple("PTs")
+        }
+
+    rows = [row.encode() for row in FILES[form]]
+    found = [read(rows)]
+    for added in ADDED:
+        added = added if mark == b"," else added.replace(b",", b";").replace(b"2;5", b"2,5")
+        found += [read([*rows[:place], added, *rows[place:]]) for place in (0, 1, len(rows))]
+    accepted = [own for own in found if own is not None]
+    assert accepted
+    assert all(own == accepted[0] for own in accepted)
+
+
+def test_the_site_says_what_only_other_records_could_show(tmp_path):
+    def read(content, **options):
+        (tmp_path / "a.csv").write_bytes(content)
+        return read_table(tmp_path / "a.csv", ReadOptions(**options), list("aß"), private=True)
+
+    content = "a;ß\n1.500;2,25\n3,75;0,5\n"
+    with pytest.raises(InputError, match="--decimal comma"):
+        read(content.encode())
+    with pytest.raises(InputError, match="--encoding"):
+        read(content.encode("cp1252"), decimal="comma")
+    table = read(content.encode("cp1252"), decimal="comma", encoding="cp1252")
+    assert table.points.tolist() == [[1500, 2.25], [3.75, 0.5]]
