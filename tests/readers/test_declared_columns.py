@@ -102,6 +102,7 @@ def test_filling_never_overwrites_words_or_the_other_mark(read, missing):
         ("a,b\n5.5,1\nno,1\n", "a", "holds 'no', but its numbers are not just 0 and 1"),
         ("a,b\nF,1\nF,1\n", "a", "holds 'F'.*no number"),
         ('a,b\n"2,4",1\n3,1\n', "a", "ticked boxes"),
+        ('a,b\n"3,74",1.5\n"3,125",2.5\n', "a", "another decimal mark"),
         ("a,b\nyes,1\n2,1\n", "a,,category,0|1|2", "holds 'yes'"),
         ("a,b\n" + "x,1\nM,1\nF,1\n" * 5, "a,,category,F|M,,,,*", r"holds 'x' \(5 such cells\)"),
         ("a,b\n1,2\n3,4\na,b\n5,6\n7,8\n", "a", "row 4 is no record"),
@@ -121,6 +122,7 @@ def test_a_far_value_is_refused_until_it_is_declared_one_way_or_the_other(read, 
             read(content, ["glucose", "crp"], mixed)
     assert np.isnan(read(content, ["glucose", "crp,,,,,,,999"]).points).sum() == 10
     assert read(content, ["crp,,,,,0,1000"]).points.max() == 999
+    assert read(content.replace("999.0", ">999"), ["crp"]).points.max() == 999
     assert read(content, ["crp"], keep_columns="crp").points.max() == 999
 
 

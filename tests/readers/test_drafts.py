@@ -44,6 +44,7 @@ def category(*levels, **others):
         (["No"], ["no"], category("no", "yes")),
         (["Yes", "No", "unsure"], [1.0, 0.0], category("no", "yes", "unsure")),
         (["F", "M", "M"], ["f", "", "M"], category("F", "M")),
+        (["+", "-"], ["-"], category("+", "-")),
         (["none", "mild"], ["none", "NA"], category("mild", "none")),
         ([1, 2, "3+"], [1.0, 2.0], category("1", "2", "3+")),
         (["<40", "40-60", ">60"], ["<40"], category("40-60", "<40", ">60")),
@@ -80,6 +81,8 @@ def test_names_and_places_give_no_roles(drafted, labs):
         ({"person_id": np.arange(30) * 7 + 3}, {}, "'person_id' has repeated ids"),
         ({"x": np.arange(90)}, {}, "'x' holds whole numbers that run like ids"),
         ({"x": ["F", "M"]}, {"x": ["female", "male"]}, "'x' has other levels"),
+        ({"x": ["F", "M"]}, {"x": [0, 1]}, "'x' has other levels"),
+        ({"x": [f"AB{n:03}" for n in range(30)]}, {}, "'x' has repeated ids"),
         ({"cholesterol": [1.5, 2]}, {"chol": [1.5, 2]}, "no column 'cholesterol', but has 'chol'"),
     ],
 )

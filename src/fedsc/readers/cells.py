@@ -68,9 +68,8 @@ def is_gap(word: str) -> bool:
 
 def is_ticked_list(word: str) -> bool:
     """Such as `2,4`, for the boxes that were ticked on a form."""
-    if not re.fullmatch(r"[1-9](,(1\d|[1-9]))+", word):
-        return False
-    return bool((np.diff(list(map(int, word.split(",")))) > 0).all())
+    boxes = word.split(",")
+    return bool(re.fullmatch(r"[1-9](,(1\d|[1-9]))+", word)) and len(set(boxes)) == len(boxes)
 
 
 def plain_numbers(cells: pa.Array, mark: str) -> Array:

@@ -76,7 +76,7 @@ def runs_like_ids(values: Array) -> bool:
     high, gapless, even = distinct[0] >= 100, size == span, counts.min() == counts.max()
     return size >= MANY and bool(
         (in_blocks and (even or distinct[0] >= 1000 or (gapless and distinct[0] <= 1)))
-        or (even and gapless and (high or distinct[0] == 1))
+        or (even and (high or (gapless and distinct[0] == 1)))
         or (gapless and size >= max(50, len(values) / 2.2))
     )
 

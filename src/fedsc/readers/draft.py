@@ -199,6 +199,10 @@ def _judged(name: str, parts: Parts, mixed: bool, kept: bool, made: Draft) -> Co
         return _left_out(name, "it holds words, which only --kind table takes", made)
     if all(re.match(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}", word) for word in filled[:20]):
         return _left_out(name, "it holds dates", made)
+    is_regular = parts[0][1] == 0 or len(set(tallies[0].values())) == 1
+    are_ids = all(re.fullmatch(r"[^\W\d]+\W?\d[\w-]+", word) for word in filled[:100])
+    if are_ids and is_regular and len(tallies[0]) >= MANY and _repeats(parts):
+        return _like_ids(name, parts, made)
     column = _category(name, counts)
     codes = [level_codes(list(tally), column) for tally in tallies]
     sizes, pooled = np.array([n for own in tallies for n in own.values()]), np.concatenate(codes)
@@ -206,9 +210,6 @@ def _judged(name: str, parts: Parts, mixed: bool, kept: bool, made: Draft) -> Co
         not 1 < len(column.levels) <= MOST_LEVELS
         or sizes[pooled >= 0].sum() < sizes[pooled < GAP].sum()
     ):
-        are_ids = all(re.fullmatch(r"[^\W\d]+\W?\d[\w-]{2,}", word) for word in filled[:100])
-        if are_ids and parts[0][1] == 0 and _repeats(parts):
-            return _like_ids(name, parts, made)
         why = f"a category has 2 to {MOST_LEVELS} words that are each in {RARE} records"
         return _left_out(name, f"{why}, and it has {len(filled):,} different ones", made)
     used = [set(own[own >= 0].tolist()) for own in codes]

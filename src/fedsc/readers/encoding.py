@@ -1,6 +1,7 @@
 """One column's cells as its declaration reads them. Each cell is read on its own."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -38,7 +39,7 @@ def level_codes(words: list[str], column: Column) -> Array:
     """Each word's level, or GAP or UNKNOWN."""
     codes = dict.fromkeys([*GAPS, *map(_key, column.missing)], GAP)
     codes |= {_key(level): code for code, level in enumerate(column.levels)}
-    answers = {ANSWERS[key]: code for key, code in codes.items() if key in ANSWERS and code >= 0}
+    answers = {ANSWERS[key]: codes[key] for key in _answers(map(_key, column.levels))}
     # Among codes such as 0|1|2, nothing says which is yes.
     if len(answers) == 2 and (len(column.levels) == 2 or "1" not in codes):
         codes = {word: answers[answer] for word, answer in ANSWERS.items()} | codes
@@ -49,15 +50,21 @@ def levels_of(counts: Counter[str], fewest: int) -> tuple[str, ...]:
     """The words that are in so many records, each as it is most often spelled."""
     totals, spelled = Counter[str](), dict[str, str]()
     for word, count in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
-        if (key := _key(word)) not in GAPS:
+        if (key := _key(word)) not in GAPS or (key == "-" and "+" in counts):
             totals[key] += count
             spelled.setdefault(key, key if key.isdecimal() else word.replace("|", "/"))
-    answers = {key for key in totals if key in ANSWERS}
-    is_yes_no = len({ANSWERS[key] for key in answers}) == 2 or answers == {*totals} != {"f"}
+    answers = _answers(totals)
+    is_yes_no = len({ANSWERS[key] for key in answers}) == 2 or answers == {*totals}
     if not (answers and is_yes_no) or any(key.isdecimal() for key in {*totals} - answers):
         answers = set()
     levels = [spelled[key] for key in totals if totals[key] >= fewest and key not in answers]
     return ("no", "yes") * bool(answers) + tuple(sorted(levels, key=natural))
+
+
+def _answers(keys: Iterable[str]) -> set[str]:
+    """Those that spell yes or no. Without a T, an F is as likely female as false."""
+    found = ANSWERS.keys() & keys
+    return found if {"t", "f"} <= found else found - {"t", "f"}
 
 
 def _key(word: str) -> str:
@@ -125,66 +132,64 @@ def _codes(column: Column) -> list[float]:
 def _read_words(frame: Frame, at: int, rows: Array, column: Column, result: Encoded) -> None:
     """The cells that are not plainly numbers."""
     values, (words, cells) = result.values[:, 0], frame.words(at, rows)
-    missing = set(map(level_key, column.missing))
-    gap = np.array([is_gap(word) or level_key(word) in missing for word in words])
-    if gap.all():
-        values[rows] = np.nan
+    options, missing = frame.reading.options, set(map(level_key, column.missing))
+    meanings, read = zip(*(_meaning(word, frame.mark, missing) for word in words), strict=True)
+    values[rows] = np.array(read, float)[cells]
+    if set(meanings) == {"gap"}:
         return
-    found = [None if skip else number(word) for word, skip in zip(words, gap, strict=True)]
-    read = np.array([own and own.value(frame.mark) for own in found], float)
-    is_number = np.array([own is not None for own in found])
-    # A bare F is as likely female as false.
-    answers = np.array(
-        [ANSWERS.get(k) if k not in "ft" else None for k in map(level_key, words)], float
-    )
-    is_answer = ~is_number & ~gap & np.isfinite(answers)
-    values[rows] = np.where(is_answer, answers, read)[cells]
-    if not np.isin(values[np.isfinite(values)], [0, 1, *_codes(column)]).all():
-        result.fault(
-            rows[is_answer[cells]],
-            "but its numbers are not just 0 and 1; correct it, or list it under missing",
-        )
-    limits = np.array([bool(own and own.is_limit) for own in found])
-    result.counts["cell(s) with < or > as their limit"] = int(limits[cells].sum())
 
-    marks = np.array([own.mark if own else None for own in found])
-    commas = [word for word, mark in zip(words, marks, strict=True) if mark == ","]
-    is_other = marks == ("." if frame.mark == "," else ",")
-    plain = np.delete(values, rows[(marks == ",")[cells]])
-    is_ticked = commas and all(map(is_ticked_list, commas)) and not (plain % 1 > 0).any()
-    if is_ticked and frame.reading.options.decimal == "auto":
+    def where(*kinds: str) -> Array:
+        return rows[np.isin(meanings, kinds)[cells]]
+
+    others, numbers = where("other mark", "list"), values[np.isfinite(values)]
+    has_own_mark = (np.delete(values, others) % 1 > 0).any()
+    result.counts["cell(s) with < or > as their limit"] = len(where("limit"))
+    result.counts["cell(s) with the other decimal mark"] = len(others)
+    if options.decimal == "auto" and "other mark" not in meanings and not has_own_mark:
+        levels = tuple(sorted(filter(None, frame.words(at)[0]))[:20]) if "list" in meanings else ()
         result.fault(
-            rows[(marks == ",")[cells]],
+            where("list"),
             "which could be a number or a list of ticked boxes; give --decimal comma, or "
-            + declare(column, type="category", levels=tuple(sorted(frame.words(at)[0])[:20])),
+            + declare(column, type="category", levels=levels),
         )
-    elif frame.one_mark and is_other.any():
-        plain = np.delete(values, rows[is_other[cells]])
-        if (plain % 1 > 0).any():
-            result.fault(
-                rows[is_other[cells]],
-                "but the column's other cells have another decimal mark; write them all alike",
-            )
-        result.counts["cell(s) with the other decimal mark"] = int(is_other[cells].sum())
+    if len(others) and ("grouped" in meanings or (frame.one_mark and has_own_mark)):
+        result.fault(others, "but other cells may have another decimal mark; write them all alike")
     result.fault(
-        rows[(is_number & np.isnan(read))[cells]],
+        where("ambiguous"),
         "and the file does not show whether that mark is the decimal one or groups thousands; give "
         "--decimal comma if the file's decimal mark is the comma, or else --decimal point",
     )
-    is_word = ~gap & ~is_number & ~is_answer
-    unfit, spelled = rows[is_word[cells]], tuple(np.array(words, object)[is_word][:10])
-    is_mostly_words = len(unfit) > np.isfinite(values).sum()
-    if frame.reading.options.missing != "error" and not is_mostly_words:
-        result.counts["non-numeric cell(s) as gaps"] = len(unfit)
-    elif is_mostly_words:
-        fix = declare(
-            column, type="category", levels=spelled, transform="none", low=None, high=None
-        )
-        result.fault(
-            unfit,
-            "which is no number; write plain numbers, or leave the column out with --ignore-columns"
-            + f", or with --kind table {fix}" * (len(words) <= 10),
-        )
-    else:
-        fix = declare(column, missing=(*column.missing, *spelled))
+    result.counts["cell(s) with grouped thousands"] = len(where("grouped"))
+    if not np.isin(numbers, [0, 1, *_codes(column)]).all():
+        fix = "correct it, or list it under missing"
+        result.fault(where("answer"), f"but its numbers are not just 0 and 1; {fix}")
+    unfit = where("word")
+    spelled = tuple(word for word, own in zip(words, meanings, strict=True) if own == "word")
+    if len(unfit) > len(numbers):
+        fix = "write plain numbers, or leave the column out with --ignore-columns"
+        if len(spelled) <= 10:
+            category = Column(column.name, column.role, "category", spelled)
+            fix += f", or with --kind table {declare(category)}"
+        result.fault(unfit, f"which is no number; {fix}")
+    elif options.missing == "error":
+        fix = declare(column, missing=(*column.missing, *spelled[:10]))
         result.fault(unfit, f"which is no number; correct it, or if it stands for a gap, {fix}")
+    else:
+        result.counts["non-numeric cell(s) as gaps"] = len(unfit)
+
+
+def _meaning(word: str, mark: str | None, missing: set[str]) -> tuple[str, float | None]:
+    """What kind of cell it is, and its value."""
+    if is_gap(word) or (key := level_key(word)) in missing:
+        return "gap", None
+    if (found := number(word)) is None:
+        return ("answer", ANSWERS[key]) if _answers([key]) else ("word", None)
+    if (value := found.value(mark)) is None:
+        return "ambiguous", None
+    if found.is_limit:
+        return "limit", value
+    if is_ticked_list(word):
+        return "list", value
+    if found.mark == ("." if mark == "," else ","):
+        return "other mark", value
+    return "grouped" if found.value(None) is None and value % 1 == 0 else "number", value

@@ -203,6 +203,7 @@ class Fitting:
             far = (
                 [own for own in overall if own in values] if overall else doubts.far_values(values)
             )
+            far = [own for own in far if not self._is_limit(at, values == own)]
             middle = np.nanmedian(values[~np.isin(values, far)]) if far else 0
             if far := [v for v in far if (column.low if v < middle else column.high) is None]:
                 fix = declare(column, missing=(*column.missing, *map(cell_text, far)))
@@ -212,6 +213,10 @@ class Fitting:
                     "which repeats far outside the rest. If it is real, declare a low and a high, "
                     f"or give --keep-columns {column.name!r}. If it is a code for a gap, {fix}",
                 )
+
+    def _is_limit(self, at: int, cells: Array) -> bool:
+        found = number(self.frame.words(at, np.flatnonzero(cells)[:1])[0][0])
+        return bool(found and found.is_limit)
 
     def _refuse_or_note_lacking(self, lacking: list[str], wanted: int) -> None:
         if gone := [own.name for own in self.columns.outcomes if own.name not in self.places]:

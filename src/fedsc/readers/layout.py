@@ -193,7 +193,8 @@ def _records(grid: Grid, start: int, width: int, reading: Reading) -> tuple[pa.T
             lone = lone[_fit(column if len(lone) == len(table) else column.take(lone), r"^\s*$")]
     alone = np.isin(np.arange(len(table)), lone)
     blank = alone & _fit(starts, "^$")
-    comment = _fit(starts, "^[#!]") & (alone | (lengths < width) | _fit(starts, "^(##|# )"))
+    comment = _fit(starts, "^[#!]") & (alone | (lengths < width))
+    comment |= _fit(starts, "^(##|# )") & _fit(table[-1], "^$")
     remark = alone & ~blank & ~_fit(starts, r"^\S*\d$")  # else it is an id, with gaps beside it
     rows = np.flatnonzero(~blank & ~comment & ~(remark & reading.private))
     end = np.flatnonzero(~remark[rows]).max(initial=-1) + 1
