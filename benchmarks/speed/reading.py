@@ -4,9 +4,11 @@ Usage: python -m benchmarks.speed.reading
 """
 
 import csv
+import io
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -51,7 +53,8 @@ def write(path: Path, values: np.ndarray, dialect: dict[str, Any]) -> None:
 
 def seconds(read: Callable[[], object]) -> float:
     start = time.process_time()
-    read()
+    with redirect_stdout(io.StringIO()):
+        read()
     return time.process_time() - start
 
 

@@ -103,6 +103,7 @@ def test_filling_never_overwrites_words_or_the_other_mark(read, missing):
         ("a,b\nF,1\nF,1\n", "a", "holds 'F'.*no number"),
         ('a,b\n"2,4",1\n3,1\n', "a", "ticked boxes"),
         ('a,b\n"3,74",1.5\n"3,125",2.5\n', "a", "another decimal mark"),
+        ("a,b\n1,\n2\n3,4\n", "a", "row 3 has 1 cell"),
         ("a,b\nyes,1\n2,1\n", "a,,category,0|1|2", "holds 'yes'"),
         ("a,b\n" + "x,1\nM,1\nF,1\n" * 5, "a,,category,F|M,,,,*", r"holds 'x' \(5 such cells\)"),
         ("a,b\n1,2\n3,4\na,b\n5,6\n7,8\n", "a", "row 4 is no record"),

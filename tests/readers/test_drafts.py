@@ -149,6 +149,23 @@ def test_no_value_of_a_record_reaches_a_study_file(tmp_path, labs, first, cell):
     assert names == ["feature 1", "feature 2", "feature 3"]
 
 
+@pytest.mark.parametrize(
+    "rows", ["case,51.5,3\ncontrol,7,4\ncase,8,5", "P1,n.d.,low,M\nP2,7,4,F\nP3,8,5,F"]
+)
+def test_a_first_record_that_looks_like_names_is_no_header(fedsc, rows):
+    Path("a.csv").write_text(rows)
+    fails = "n.d." in rows
+    text = fedsc("columns a.csv --kind signal --out c.csv", fails)
+    assert "--header none" in text if fails else "51.5" not in Path("c.csv").read_text()
+
+
+def test_lists_of_names_give_those_that_they_share(fedsc):
+    Path("a.txt").write_text("CD4\nLYZ\ngene x\n")
+    Path("b.txt").write_text("lyz\nXIST\ngene x\n")
+    fedsc(f"{INIT} --trusted-server --features-from a.txt b.txt".replace("table", "counts"))
+    assert Study.read(Path("study.yaml")).features == ("LYZ", "gene x")
+
+
 def test_a_study_carries_its_columns_and_their_bounds(fedsc):
     lines = ["name,role,type,levels,low,high,transform", "crp,,,,1,100,log", "sex,,category,F|M"]
     Path("c.csv").write_text("\n".join([*lines, "age", "died,outcome", "truth"]))

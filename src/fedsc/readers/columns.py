@@ -1,12 +1,12 @@
 """A study's declared columns, and how they lie in the matrix that a method is given."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import create_model
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
@@ -27,28 +27,9 @@ _TRANSFORMS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
 }
 
 
-class Declared(Schema):
-    """A row of a declaration, as a user wrote it."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    name: str = Field(min_length=1, description="It is the column's name in the sites' files.")
-    role: Role = "feature"
-    type: Literal["number", "category"] = "number"
-    levels: tuple[str, ...] = ()
-    unit: str = ""
-    low: float | None = None
-    high: float | None = None
-    missing: tuple[str, ...] = ()
-    transform: Transform = "none"
-
-
-FIELDS = tuple(Declared.model_fields)
-
-
 @dataclass(frozen=True, slots=True)
 class Column:
-    """Not a `Declared`, of which tens of thousands of genes would be slow to make."""
+    """A row of a declaration. It is no Schema, which would be slow to make for 20,000 genes."""
 
     name: str
     role: Role = "feature"
@@ -62,7 +43,7 @@ class Column:
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str) -> "Column":
-        column = cls(**dict(Declared.parse(values, where)))
+        column = cls(**dict(_Typed.parse(values, where)))
         if column.role in ("feature", "outcome") and (fault := column._fault()):
             raise InputError(f"{where}: {fault}")
         return column
@@ -107,6 +88,13 @@ class Column:
     def restored(self, values: Array) -> Array:
         """Back in the column's own unit."""
         return _TRANSFORMS[self.transform][1](values)
+
+
+_TYPES: dict[str, Any] = {
+    own.name: (own.type, ... if own.default is MISSING else own.default) for own in fields(Column)
+}
+_Typed = create_model("Column", __base__=Schema, **_TYPES)
+FIELDS = tuple(_TYPES)
 
 
 class Columns:

@@ -47,7 +47,8 @@ def find_table(grid: Grid, reading: Reading) -> Frame:
         raise InputError("is empty; check that it is the right file")
     if head[filled[0]][0] in ("#1.2", "#1.3"):
         return _gct(grid, filled, reading)
-    if max(map(len, head)) == 1 and not reading.known and not any(number("".join(r)) for r in head):
+    is_list = max(map(len, head)) == 1 and not any(number("".join(row)) for row in head)
+    if is_list and len(reading.expected) != 1:
         lines = pc.utf8_trim_whitespace(grid.body(0, 1)[0][0]).to_pylist()
         alone = list(filter(None, lines))  # a name on each line is enough to define a study
         return table_frame(text_table([], len(alone)), alone, np.arange(0), reading)
@@ -85,8 +86,10 @@ def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple
     plain = [row for row in filled if not is_marked(head[row][0])] or filled
     usual = np.percentile([sizes[row] for row in plain], 90, method="higher")
     first, *others = [row for row in plain if 2 * sizes[row] > usual]
+    # Without a header, a first record with many gaps is no title.
+    top = next(row for row in plain if row == first or _starts_a_table(head[row], head[first]))
     if asked == "none":
-        return None, first
+        return None, top
     # Under privacy, the first row is judged alone.
     below = [] if reading.private else [head[row] for row in others]
     if _is_header(head[first], below, first):
@@ -104,7 +107,11 @@ def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple
         is_wide = head[row][0].startswith("#") and abs(sizes[row] - len(head[first])) <= 1
         if is_wide and not any(map(number, head[row][:_PROBED])):
             return row, row + 1
-    return None, first
+    return None, top
+
+
+def _starts_a_table(row: list[str], below: list[str]) -> bool:
+    return len(row) == len(below) and any(map(number, row[1:_PROBED]))
 
 
 def _numeric(rows: list[list[str]], width: int) -> list[int]:
@@ -132,14 +139,17 @@ def _is_header(row: list[str], below: list[list[str]], place: int) -> bool:
     recurs = any(
         a == b != "" for other in others for a, b in zip(row[:_PROBED], other, strict=False)
     )
-    if not values and (len(words) > 1 or not recurs) and (words or not numeric):
+    shapes = [re.sub(r"\d+", "0", own[0]) for own in (row, *below[:1])]
+    has_id = "0" in shapes[0] and shapes[1:] == shapes[:1]  # one like the next row's
+    if not (values or has_id) and (len(words) > 1 or not recurs) and (words or not numeric):
         return True
     # Numbers can be names too: pandas' 0, 1, 2…, years or wavelengths.
     steps = np.diff(values)
     in_order = len(steps) > 4 and ((steps > 0).all() or (steps < 0).all())
     is_counting = len(steps) > 1 and values[0] in (0, 1) and (steps == 1).all()
-    is_heading = not re.search(r"\d", row[0]) and (
-        named_like_id(row[0]) or loose(row[0]) in _HEADINGS
+    is_heading = named_like_id(row[0]) or loose(row[0]) in _HEADINGS
+    is_heading &= "0" not in shapes[0] and all(
+        other[0] != row[0] for other in below if other != row
     )
     if is_counting or is_heading or (in_order and not row[0]):
         return True
@@ -246,12 +256,12 @@ def _is_total(total: Array, values: Array) -> bool:
 
 
 def _refuse_short_rows(table: pa.Table, lengths: Array, rows: Array) -> None:
-    """A cell too few shifts the rest. Rows may end early only where the columns are often blank."""
+    """A cell too few shifts the rest. Rows may end early only before occasional remarks."""
     for column in range(lengths.min(initial=table.num_columns), table.num_columns):
         reached = lengths > column
         cells = table[column].filter(reached)
         is_needed = reached.mean() > 0.9 or _fit(cells, r"^\s*[-+.]?\d").any()
-        if is_needed and _fit(cells, r"\S").all():
+        if is_needed and _fit(cells, r"\S").any():
             raise InputError(
                 f"row {rows[~reached][0] + 1} has {counted(lengths[~reached][0], 'cell')}, but the "
                 f"table has {table.num_columns:,}; complete or remove it"

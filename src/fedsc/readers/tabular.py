@@ -113,20 +113,14 @@ def _parsed(
     unusual = not votes["."] and (delimiter == ";" or votes[","] > 0)
     for at in np.flatnonzero(typed):
         values[at] = columns[at].cast(pa.float64(), safe=False).to_numpy()
-    spelled, cast_mark = np.flatnonzero(np.logical_not(typed)), mark or "."
-    step = 1 + 2**14 // (1 + values.shape[1])  # short columns are quicker in one cast
-    for group in np.split(spelled, range(step, len(spelled), step)) if values.size else ():
-        cells = pa.chunked_array(
-            [c for at in group for c in _strings(columns[at]).chunks], pa.string()
-        )
-        values[group] = found = plain_numbers(cells.combine_chunks(), cast_mark).reshape(
-            len(group), len(values[0])
-        )
+    for group in _groups(np.flatnonzero(np.logical_not(typed)), values.shape[1]):
+        chunks = [chunk for at in group for chunk in _strings(columns[at]).chunks]
+        found = plain_numbers(pa.concat_arrays(chunks), mark or ".").reshape(len(group), -1)
+        values[group] = found
         for at in () if given else group[(np.floor(found) < found).any(axis=1)]:
-            if _is_doubtful(values[at], own := _strings(columns[at]), unusual, shown):
-                values[at, pc.match_substring_regex(own, "[.,]").to_numpy()] = (
-                    np.nan
-                )  # a closer look
+            if _is_doubtful(values[at], cells := _strings(columns[at]), unusual, shown):
+                marked = pc.match_substring_regex(cells, "[.,]").to_numpy()
+                values[at, marked] = np.nan  # so that they get a closer look
                 mark = None if mark == "." else mark
     kinds = (pa.types.is_boolean, pa.types.is_dictionary)
     return Frame(
@@ -139,6 +133,12 @@ def _parsed(
         mark=mark,
         one_mark=bool(delimiter) and not given,
     )
+
+
+def _groups(columns: Array, height: int) -> list[Array]:
+    """Short columns are quicker to cast together."""
+    step = 1 + 2**14 // max(height, 1)
+    return [columns[start : start + step] for start in range(0, len(columns) * bool(height), step)]
 
 
 def _votes(columns: list[pa.ChunkedArray]) -> Counter[str | None]:
