@@ -29,6 +29,13 @@ def test_levels_are_agreed_over_all_devices(form):
     )
 
 
+def test_sparse_columns_are_numbers_and_dates_are_refused():
+    frame = pd.DataFrame({"a": pd.arrays.SparseArray([0, 1.0])})
+    assert table_columns({"0": frame}).levels is None
+    with pytest.raises(InputError, match="'day' holds dates"):
+        table_columns({"0": frame.assign(day=pd.Timestamp("2024-01-05"))})
+
+
 def test_ids_are_no_category(labs):
     with pytest.raises(InputError, match=r"column 'id' has 180 different texts.*drop it"):
         FedSCPlus(3, kind="table").fit([labs(0), labs(1)])

@@ -146,12 +146,14 @@ def _cells(device: str, frame: Any) -> dict[str, pa.Array]:
         raise InputError(f"device {device} has the column {twice[0]!r} twice; rename one")
     found = {}
     for name in names:
+        cells = frame[name].sparse.to_dense() if hasattr(frame[name], "sparse") else frame[name]
         try:
-            found[str(name)] = pa.chunked_array(
-                [pa.array(frame[name], from_pandas=True)]
-            ).combine_chunks()
+            cells = pa.chunked_array([pa.array(cells, from_pandas=True)]).combine_chunks()
         except (pa.ArrowInvalid, pa.ArrowTypeError):  # Python objects of several types
-            found[str(name)] = pa.array(as_text(frame[name]), pa.string())
+            cells = pa.array(as_text(cells), pa.string())
+        if pa.types.is_temporal(cells.type):
+            raise InputError(f"device {device}: column {name!r} holds dates or times; drop it")
+        found[str(name)] = cells
     return found
 
 
