@@ -27,18 +27,18 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
     Both are blurred by about one record's worth. The same records in any order give the same.
     """
     count = min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))
-    probe = np.random.default_rng(0).standard_normal(points.shape[1]).astype(points.dtype)
+    rng = np.random.default_rng(0)
+    probe = rng.standard_normal(points.shape[1]).astype(points.dtype)
     keys = ((np.nan_to_num(dense(points)) if kind == "table" else points) @ probe)[rows]
-    rows = rows[np.argsort(keys)[np.random.default_rng(0).permutation(len(rows))[:count]]]
-    records = dense(points[rows])
-    noise = secret_stream(records).standard_normal(2) / len(rows)
+    rows = rows[np.argsort(keys)[rng.permutation(len(rows))[:count]]]
+    records = measured = dense(points[rows])
     if kind == "counts":  # Pearson's residuals, since depth alone is no structure
         shares = records.sum(axis=0) / (records.sum() or 1)
         expected = np.outer(records.sum(axis=1), shares)
         records = (records - expected) * reciprocal(np.sqrt(expected))
     centred = _centred(records) if kind == "table" else records - records.mean(axis=0)
     columns = _most_varied(centred)
-    standard = _standardised(centred[:, columns])
+    standard = _standardised(centred.take(columns, axis=1))
     pairs = ~np.eye(len(columns), dtype=bool)
     if kind == "table":  # the levels of a category exclude each other
         present = (np.nan_to_num(records[:, columns]) != 0).astype(np.float32)
@@ -48,6 +48,7 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
     own = squares.T @ squares * (1 + 1 / max(len(rows) - 1, 1))
     found, error = _agreement(standard.T @ standard, own, pairs)
     if error < 1:
+        noise = secret_stream(measured.take(columns, axis=1)).standard_normal(2) / len(rows)
         if kind == "counts":  # genes compete for a cell's total, and so correlate by their odds
             found = max(found - 2 * np.mean(shares[columns] / (1 - shares[columns])) ** 2, -1)
         found += noise[0] * (2 * found + error * np.sqrt(len(rows)))

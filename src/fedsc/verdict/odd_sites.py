@@ -45,7 +45,7 @@ def oddities(pieces: Pieces) -> Array:
 
 def copies(pieces: Pieces) -> dict[int, int]:
     """Each site whose upload is of the same records as an earlier one's, with that one."""
-    marks = {int(site): _mark(pieces, site) for site in np.flatnonzero(pieces.totals)}
+    marks = {site: _mark(pieces, site) for site in np.flatnonzero(pieces.totals).tolist()}
     pairs = pairwise(sorted(marks, key=marks.__getitem__))
     return {max(a, b): min(a, b) for a, b in pairs if np.allclose(marks[a], marks[b], 2e-5, 0)}
 
