@@ -2,7 +2,7 @@
 
 loop     120 small trials, beside a plain loop over the estimators
 slurm    the same trials' submissions
-demo     `make run`'s sweep; with --beside, another checkout's too
+tiny     two tiny trials, which is what every edit costs; with --beside, another checkout's too
 """
 
 import argparse
@@ -11,7 +11,7 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -25,12 +25,16 @@ from fedsc.sweep import bundle
 
 SEEDS = list(range(40))
 PARTITION = {"devices": 100, "classes_per_device": 3, "points_per_class": 50}
-MODELS = {"fed-sc": FedSC(20), "fed-sc-plus": FedSCPlus(20), "k-fed": KFed(20, local_clusters=3)}
+MODELS = {
+    "fed-sc": FedSC(20),
+    "fed-sc-plus": FedSCPlus(20, kind="signal"),
+    "k-fed": KFed(20, local_clusters=3),
+}
 
 
-def loop() -> dict[tuple[str, int], float]:
+def loop(seeds: list[int]) -> dict[tuple[str, int], float]:
     scores = {}
-    for seed in SEEDS:
+    for seed in seeds:
         devices, hidden = deal({"source": "synthetic"}, PARTITION, seed)
         for name, model in MODELS.items():
             found = model.set_params(random_state=seed).fit_predict(devices)
@@ -49,12 +53,15 @@ def beside_the_loop(folder: Path) -> None:
     wall, cpu, _ = timed_run(folder, "--cores", "2")
     jobs = len(list(folder.glob("results/run/jobs/*/*/*.done")))
     print(f"fedsc run: {wall:.1f} s, {cpu:.1f} CPU s, {jobs} jobs", flush=True)
-    start = time.perf_counter()
-    scores = loop()
-    seconds = time.perf_counter() - start
+    start, start_cpu = time.perf_counter(), time.process_time()
+    scores = loop(SEEDS)
+    seconds, loop_cpu = time.perf_counter() - start, time.process_time() - start_cpu
     same = sum(scores[r["method"], int(r["seed"])] == float(r["acc"]) for r in table_rows(folder))
     print(f"loop: {seconds:.1f} s; the same ACC in {same} of {len(scores)} trials")
     print(f"fedsc run takes {wall / seconds:.2f} of the loop's time")
+    print(
+        f"and {cpu / loop_cpu:.2f} of its CPU time, so {cpu / loop_cpu / 2:.2f} at best on 2 cores"
+    )
 
 
 def on_slurm(folder: Path) -> None:
@@ -64,30 +71,35 @@ def on_slurm(folder: Path) -> None:
     print(f"{len(table_rows(folder))} trials in {wall:.0f} s and {submitted} submissions")
 
 
-def demonstration(folder: Path, other: Path | None) -> None:
-    """Cold runs in turn. The median leaves out a first one that had to compile."""
-    shutil.copy(bundle.CONFIGS / "config.yaml", folder)
-    seconds: dict[Path, list[float]] = {root: [] for root in (bundle.ROOT, other) if root}
-    for root in [*seconds] * 3:
+def two_tiny_trials(folder: Path, other: Path | None) -> None:
+    """Runs in turn, each in an empty folder. The median leaves out one that had to compile."""
+    data = {"source": "synthetic", "subspaces": 4, "subspace_dim": 3}
+    partition = {"devices": 10, "classes_per_device": 2, "points_per_class": 15}
+    methods = {name: {"method": name} for name in ("fed-sc", "k-fed")}
+    write_config(folder, {"tiny": {"data": data, "partition": partition, "methods": methods}})
+    times: dict[Path, list[Any]] = {root: [] for root in (bundle.ROOT, other) if root}
+    for root in [*times] * 5:
         shutil.rmtree(folder / "results", ignore_errors=True)
         with patch.dict(os.environ, PYTHONPATH=str(root.absolute() / "src")):
-            seconds[root].append(timed_run(folder, "--cores", "2")[0])
-    for root, own in seconds.items():
-        print(f"{root}: {median(own):.1f} s, the median of", *(f"{one:.1f}" for one in own))
+            times[root].append(timed_run(folder, "--cores", "2")[:2])
+    medians = {root: np.median(own, axis=0) for root, own in times.items()}
+    for root, (wall, cpu) in medians.items():
+        print(f"{root}: {wall:.1f} s, {cpu:.1f} CPU s")
     if other:
-        print(f"ratio: {median(seconds[bundle.ROOT]) / median(seconds[other]):.2f}")
+        print("ratio: {:.2f}, of CPU time {:.2f}".format(*medians[bundle.ROOT] / medians[other]))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["loop", "slurm", "demo"], nargs="?", default="loop")
+    parser.add_argument("part", choices=["loop", "slurm", "tiny"], nargs="?", default="loop")
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
     arguments = parser.parse_args()
     warm_up()
+    loop(SEEDS[:1])  # nothing is left to compile
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.part == "demo":
-            demonstration(Path(scratch), arguments.beside)
+        if arguments.part == "tiny":
+            two_tiny_trials(Path(scratch), arguments.beside)
         else:
             (on_slurm if arguments.part == "slurm" else beside_the_loop)(Path(scratch))

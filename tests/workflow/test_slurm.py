@@ -16,16 +16,14 @@ from workflow.workspace import assert_same_labels, small_experiment
 NEEDED = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare")
 
 
-# It is killed until it has more memory than at first, and meanwhile the user's file is ruined.
+# It is killed in its job's first attempt, and meanwhile the user's file is ruined.
 GREEDY = """
-import os, pathlib, signal
+import os, pathlib, signal, sys
 
 def hungry(*given):
     pathlib.Path("mine.py").write_text("half an edit (")
-    with open("memory.txt", "a+") as asked:
-        print(os.environ["SLURM_MEM_PER_NODE"], file=asked, flush=True)
-        if asked.seek(0) or len(set(asked)) == 1:
-            os.kill(os.getpid(), signal.SIGKILL)
+    if sys.argv[-2:] == ["--attempt", "1"]:
+        os.kill(os.getpid(), signal.SIGKILL)
     return summarize(*given)
 
 GREEDY = fedsc.FederatedMethod(Settings, hungry, combine)
@@ -77,7 +75,7 @@ def test_slurm_keeps_its_limits_retries_with_more_and_shows_its_refusals(finishe
     rules = [re.search(r"rule_([a-z_]+?)(_wildcards|/)", job)[1] for job in jobs.splitlines()]
     stages = ["partition", *["cluster_locally"] * 2, "cluster_centrally", "write_labels", "score"]
     assert rules == stages
-    first, second = sorted(map(int, set((workspace.folder / "memory.txt").read_text().split())))
+    first, second = map(int, re.findall(r"MinMemoryNode=(\d+)M", jobs)[1:3])
     assert second == pytest.approx(2 * first, abs=2)
     assert [row["status"] for row in workspace.rows()] == ["done"] * 4
     for job in jobs.splitlines():
