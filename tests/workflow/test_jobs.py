@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import h5py
+import numpy as np
 import pytest
 from helpers import ROOT
 from workflow.workspace import assert_same_labels, small_experiment
@@ -174,3 +176,18 @@ def test_compiling_counts_neither_as_time_nor_against_the_limit(workspace):
     workspace.configure(experiment)
     workspace.run()
     assert workspace.rows()[0]["status"] == "done"
+
+
+def test_shards_of_one_size_and_of_different_shapes_are_plain_files_and_come_back(tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = [(6, 4), (6, 4), (4, 6), (6, 4), (0, 4), (200, 200)]
+    given = [rng.random(shape) for shape in shapes]
+    given += [rng.random((12, 4), "f4"), rng.random((4, 6)).T]
+    names, writer = list("abcdefgh"), shard_files.ShardWriter(tmp_path, shared=False)
+    for name, points in zip(names, given, strict=True):
+        writer.add(name, shard_files.Shard(points))
+    read = shard_files.read_shards(tmp_path, names, writer.finish())
+    for (name, shard), points in zip(read, given, strict=True):
+        np.testing.assert_array_equal(shard.points, points, strict=True)
+        with h5py.File(tmp_path / f"{name}.h5") as file:
+            np.testing.assert_array_equal(file["points"][()], points, strict=True)

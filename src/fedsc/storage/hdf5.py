@@ -91,6 +91,15 @@ def store_array(file: h5py.File, name: str, array: Array) -> None:
     array = np.asarray(array)
     if array.dtype.kind in "UO":
         file.create_dataset(name, data=array.astype(object), dtype=h5py.string_dtype())
+    elif array.size and array.ndim:  # what `create_dataset` does, in a third of the time
+        kind, space = (
+            h5py.h5t.py_create(array.dtype, logical=True),
+            h5py.h5s.create_simple(array.shape),
+        )
+        timeless = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        timeless.set_obj_track_times(False)
+        dataset = h5py.h5d.create(file.id, name.encode(), kind, space, timeless)
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(array))
     else:
         file.create_dataset(name, data=array)
 
