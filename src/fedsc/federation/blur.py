@@ -5,11 +5,15 @@ This bounds nothing formally, as `privacy` does. docs/disclosure.md says what it
 
 import hashlib
 import math
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
+from fedsc.numerics.diffusion import members
 from fedsc.numerics.points import Array, Points, dense
+from fedsc.numerics.standardising import row_marks
+from fedsc.numerics.subspaces import principal_axes
 
 FEW = 5  # a value shows only as far as this many records, or donors, reach it
 _LOTS = 64
@@ -21,15 +25,8 @@ def secret_stream(points: Points, *grouping: Array) -> np.random.Generator:
     `grouping` says which sums it is for. Other sums of the same records must get other noise, or
     their difference would be exact.
     """
-    with np.errstate(over="ignore"):
-        single = points.astype(np.float32, copy=False)
-    values = single.data if sparse.issparse(single) else single
-    bits = (np.fmin(values, np.inf) + 0).view(np.uint32)  # one NaN, and one zero
-    if sparse.issparse(single):
-        bits = sparse.csr_array((bits, single.indices, single.indptr), single.shape)
-    # Whole numbers, so that dense and sparse rows give the same marks on any machine.
-    factors = np.random.default_rng(0).integers(2**31, size=points.shape[1], dtype=np.uint32)
-    digest = hashlib.sha256(bits @ (2 * factors + 1))
+    with np.errstate(over="ignore"):  # single precision, which is all that some files hold
+        digest = hashlib.sha256(row_marks(points.astype(np.float32, copy=False)).tobytes())
     for part in grouping:
         digest.update(part.astype(np.int64).tobytes())
     return np.random.default_rng(np.frombuffer(digest.digest(), "<u4"))
@@ -97,21 +94,7 @@ def record_worth(points: Points) -> Array:
     return np.maximum(worth, whole & (worth > 0))
 
 
-def averaging(pieces: Array, donors: Array | None = None) -> sparse.csr_array:
-    """(pieces, records): the weights of each piece's mean, in which all its donors count alike."""
-    weights = np.ones(len(pieces))
-    if donors is not None:
-        _, cells, counts = np.unique(
-            pieces * (donors.max() + 1) + donors, return_inverse=True, return_counts=True
-        )
-        weights /= counts[cells]
-    weights /= np.bincount(pieces, weights)[pieces]
-    starts = np.append(0, np.cumsum(np.bincount(pieces)))
-    order = np.argsort(pieces, kind="stable")
-    return sparse.csr_array((weights[order], order, starts), (len(starts) - 1, len(pieces)))
-
-
-def blurred(means: Array, shares: Array, worth: Array, rng: np.random.Generator) -> Array:
+def blurred(means: Array, shares: Array, worth: Array | float, rng: np.random.Generator) -> Array:
     """`shares` has the largest weight that one record, or donor, has in each row of `means`."""
     return means + np.reshape(shares, (len(means), -1)) * worth * rng.standard_normal(means.shape)
 
@@ -121,3 +104,44 @@ def blurred_variance(
 ) -> Array:
     """For `count` records. A square varies √2 times as much as its mean is large."""
     return abs(variance + math.sqrt(2) * worth**2 / count * rng.standard_normal(variance.shape))
+
+
+class Blur:
+    """The sums over a device's pieces. Within a piece, all donors count alike."""
+
+    def __init__(
+        self, points: Points, pieces: Array, donors: Array | None, purpose: str, amount: float = 1
+    ) -> None:
+        self.units = np.arange(len(pieces)) if donors is None else np.unique_inverse(donors)[1]
+        span = self.units.max() + 1
+        cells, index, counts = np.unique(
+            pieces * span + self.units, return_inverse=True, return_counts=True
+        )
+        self.sizes, self.amount = np.bincount(cells // span), amount
+        order, starts = np.argsort(pieces, kind="stable"), np.cumsum([0, *np.bincount(pieces)])
+        shares = 1 / (counts[index] * self.sizes[pieces])
+        self.weights = sparse.csr_array((shares[order].astype(points.dtype), order, starts))
+        self.rng = secret_stream(points, pieces, self.units, np.frombuffer(purpose.encode(), "u1"))
+
+    def means(self, exact: Array, worth: Array | float) -> Array:
+        return blurred(exact, self.amount / self.sizes, worth, self.rng)
+
+    def variance(self, exact: Array, count: Array, worth: Array) -> Array:
+        return blurred_variance(exact, np.maximum(count, 1), self.amount * worth, self.rng)
+
+    def axes(self, points: Points, ranks: Array, worth: Array) -> tuple[Array, Array]:
+        """Each piece's principal axes, as long as its root mean square along them, and the piece.
+
+        An axis is a weighted sum too. One that rests on a single record gets that much more noise.
+        """
+        blocks, shares = [], []
+        for rank, (start, stop) in zip(ranks, pairwise(self.weights.indptr), strict=True):
+            rows, roots = self.weights.indices[start:stop], np.sqrt(self.weights.data[start:stop])
+            own = points[rows] * roots[:, None]
+            values, axes = principal_axes(own, rank)
+            factors = (own @ axes.T) * roots[:, None] / values
+            by_unit = members(np.unique_inverse(self.units[rows])[1]) @ abs(factors)
+            blocks.append(axes * np.copysign(values, factors.sum(axis=0))[:, None])
+            shares.append(by_unit.max(axis=0))
+        owners = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
+        return blurred(np.vstack(blocks), self.amount * np.hstack(shares), worth, self.rng), owners

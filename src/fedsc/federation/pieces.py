@@ -23,8 +23,9 @@ def piece_counts(pieces: Array, nodes: Array, groups: Array | None) -> Array:
     if groups is None or not len(pieces):
         return counts
     present, first = np.unique(nodes, return_index=True)
-    pairs = np.unique(np.column_stack((pieces, groups[first[present >= 0]])), axis=0)
-    return np.bincount(pairs[:, 0], minlength=len(counts))
+    span = groups.max() + 1
+    pairs = np.unique(pieces * span + groups[first[present >= 0]])
+    return np.bincount(pairs // span, minlength=len(counts))
 
 
 def piece_links(graph: Graph, pieces: Array) -> Array:

@@ -8,6 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from fedsc.errors import warn_count
+from fedsc.federation.audit import LOWEST_FLOOR
+from fedsc.federation.blur import Blur, record_worth, winsorised
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.federation.pieces import (
@@ -65,7 +67,9 @@ class FedSCSettings(SSCSettings, FederatedSettings):
     )
     max_subspace_dim: Count = Field(20, description="The largest d that `auto` considers.")
     min_cluster_size: Count = Field(
-        1, description="Merge local clusters with fewer distinct points, or donors, than this."
+        1,
+        description="Merge local clusters with fewer distinct points, or donors, than this. "
+        "From 3, uploads are also blurred.",
     )
 
 
@@ -90,6 +94,9 @@ def summarize(
         nodes=directions.index.astype(np.int32),
         **graph_arrays(graph),
     )
+    if settings.min_cluster_size >= LOWEST_FLOOR and pieces.max(initial=-1) >= 0:
+        donors = None if groups is None else groups[directions.firsts]
+        return state, Upload(vectors=_blurred_samples(unit, pieces, donors, settings, rng))
     return state, Upload(vectors=_samples(unit, gram, pieces, settings, rng))
 
 
@@ -113,6 +120,26 @@ def _samples(
             basis = principal_axes(unit[members], settings.subspace_dim, block)[1]
         samples[piece] = uniform_sample(basis, rng)
     return samples
+
+
+def _blurred_samples(
+    unit: Points,
+    pieces: Array,
+    donors: Array | None,
+    settings: FedSCSettings,
+    rng: np.random.Generator,
+) -> Array:
+    """As `_samples`, from blurred axes."""
+    records, blur = winsorised(unit, donors), Blur(unit, pieces, donors, "fed-sc")
+    ranks = [
+        len(estimated_basis(records[pieces == piece], settings.max_subspace_dim))
+        if settings.subspace_dim == "auto"
+        else settings.subspace_dim
+        for piece in range(len(blur.sizes))
+    ]
+    axes, owners = blur.axes(records, np.array(ranks), record_worth(records))
+    bases = [unit_rows(axes[owners == piece]) for piece in range(len(ranks))]
+    return np.array([uniform_sample(basis, rng) for basis in bases], np.float32)
 
 
 def _segment(

@@ -7,6 +7,8 @@ from pydantic import Field
 from scipy import sparse
 
 from fedsc.errors import InputError, warn_count
+from fedsc.federation.audit import LOWEST_FLOOR
+from fedsc.federation.blur import Blur, record_worth, winsorised
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.federation.pieces import (
@@ -20,7 +22,9 @@ from fedsc.numerics.kmeans import lloyd, seed_rows
 from fedsc.numerics.points import (
     UNASSIGNED,
     Array,
+    Directions,
     Points,
+    dense,
     first_copies,
     look_up,
     squared_lengths,
@@ -44,7 +48,9 @@ class KFedSettings(FederatedSettings):
         None, description="Each device first projects on this many of its own principal axes."
     )
     min_cluster_size: Count = Field(
-        1, description="Merge local clusters with fewer distinct points, or donors, than this."
+        1,
+        description="Merge local clusters with fewer distinct points, or donors, than this. "
+        "From 3, uploads are also blurred.",
     )
 
 
@@ -68,6 +74,10 @@ def summarize(
         if pieces[0] != UNASSIGNED:
             centres = _means(points, pieces)
             confidence = margins(centre_distances(points, centres), pieces)
+            if settings.min_cluster_size >= LOWEST_FLOOR:
+                donors = None if groups is None else groups[Directions(points, nodes).firsts]
+                records, blur = winsorised(points, donors), Blur(points, pieces, donors, "k-fed")
+                centres = blur.means(dense(blur.weights @ records), record_worth(records))
     if np.abs(centres).max(initial=0) > np.finfo(np.float32).max:
         raise InputError("its values are too large to send; scale them, or set unit_length")
     state = LocalState(

@@ -11,7 +11,6 @@ from fedsc.numerics.points import (
     Directions,
     Points,
     dense,
-    distinct_directions,
     squared_lengths,
 )
 
@@ -19,14 +18,24 @@ _ROUNDING = 1e-12  # a spread below this share of the mean is that of a constant
 
 
 def moments(points: Points) -> tuple[Array, Array]:
-    """Each feature's mean and standard deviation, in double precision."""
-    centre = np.asarray(points.mean(axis=0, dtype=np.float64))
+    """Each feature's mean and standard deviation, in double precision. NaN is left out."""
     if sparse.issparse(points):
+        centre = np.asarray(points.mean(axis=0, dtype=np.float64))
         squares = points.astype(np.float64).power(2).mean(axis=0)
         spread = np.sqrt(np.maximum(squares - centre**2, 0))
     else:
-        spread = points.std(axis=0, dtype=np.float64)
+        seen = points == points
+        counts = np.maximum(np.count_nonzero(seen, axis=0), 1)
+        centre = points.sum(axis=0, dtype=np.float64, where=seen) / counts
+        spread = np.sqrt(np.sum((points - centre) ** 2, axis=0, where=seen) / counts)
     return centre, np.where(spread > _ROUNDING * np.abs(centre), spread, 0)
+
+
+def weighted_mean(values: Array, weights: Array) -> Array:
+    """Of each column: exactly the value if it is constant, and 0 if it has no weight."""
+    weights = np.broadcast_to(weights, values.shape)
+    offset, totals = values[weights.argmax(axis=0), np.arange(values.shape[1])], weights.sum(axis=0)
+    return (offset + ((values - offset) * weights).sum(axis=0) * reciprocal(totals)) * (totals > 0)
 
 
 def reciprocal(scale: Array) -> Array:
@@ -36,7 +45,7 @@ def reciprocal(scale: Array) -> Array:
 
 @dataclass(frozen=True)
 class Standardised:
-    """Row i is points[i] − centre, a form that keeps sparse points sparse."""
+    """Row i is points[i] − centre, a form that keeps sparse points sparse. A gap is 0."""
 
     points: Points
     centre: Array
@@ -46,7 +55,9 @@ class Standardised:
         factors = reciprocal(scale)
         if sparse.issparse(points):
             return cls(sparse.csr_array(points * factors, dtype=dtype), centre * factors)
-        return cls(((points - centre) * factors).astype(dtype), np.zeros(len(centre)))
+        scaled = ((points - centre) * factors).astype(dtype)
+        scaled[np.isnan(scaled)] = 0
+        return cls(scaled, np.zeros(len(centre)))
 
     def times(self, matrix: Array) -> Array:
         """The points' products with the columns of `matrix`: (points, k)."""
@@ -63,16 +74,35 @@ class Standardised:
 
 
 def distinct_rows(points: Points) -> Directions:
-    """For records whose length and sign matter: only equal ones are copies, and zero is a value."""
-    if not points.shape[0]:
-        return Directions(points, np.empty(0, np.int64))
-    probes = np.random.default_rng(0).standard_normal((points.shape[1], 8))
-    shadows = Standardised.of(points, *moments(points), np.float64).times(probes)
-    found = distinct_directions(lifted(shadows))
-    return found.of(points)
+    """For records whose length and sign matter: only equal ones are copies, and zero is a value.
+
+    Where all columns have few values, different people have equal records, and none is a copy.
+    """
+    size = points.shape[0]
+    if not size or (not sparse.issparse(points) and few_valued(points).all()):
+        return Directions(points, np.arange(size))
+    _, firsts, index = np.unique(row_marks(points), return_index=True, return_inverse=True)
+    return Directions(np.empty((len(firsts), 0)), np.argsort(np.argsort(firsts))[index]).of(points)
 
 
-def lifted(centred: Array, share: float = 1.0) -> Array:
+def few_valued(records: Array) -> Array:
+    """Levels, grades and scores: columns of whole numbers that span at most ten."""
+    found = ~(np.fmax.reduce(records) - np.fmin.reduce(records) > 10)
+    found[found] = ~(records[:, found] % 1 > 0).any(axis=0)
+    return found
+
+
+def row_marks(points: Points) -> Array:
+    """A hash of each row, in whole numbers, so that it is the same dense or sparse, anywhere."""
+    values = points.data if sparse.issparse(points) else points
+    bits = (np.fmin(values, np.inf) + 0).view(f"u{values.itemsize}")  # one NaN, and one zero
+    bits = bits ^ (bits >> np.uint8(4 * values.itemsize))  # a round number's low bits are all 0
+    if sparse.issparse(points):
+        bits = sparse.csr_array((bits, points.indices, points.indptr), points.shape)
+    return bits @ (np.random.default_rng(0).integers(2**64, size=points.shape[1], dtype="u8") | 1)
+
+
+def homogeneous(centred: Array, share: float = 1.0) -> Array:
     """The points with one more, constant coordinate, so that cosines also see their radius.
 
     On a line, a middle cluster has no direction of its own. The more axes the points spread

@@ -17,7 +17,7 @@ _WHITENED_SHARE = 0.95
 
 
 @dataclass(frozen=True)
-class Levelled:
+class RowCentred:
     """Unit-length points less most of their own mean, and at unit length again.
 
     That makes an image's brightness, or a sample's background, all but irrelevant. Row i is
@@ -45,6 +45,9 @@ class Levelled:
     def rows(self) -> Array:
         return (dense(self.points) - self.means[:, None]) * self.scales[:, None]
 
+    def lengths(self) -> Array:
+        return np.ones(len(self.scales))
+
     def times(self, matrix: Array) -> Array:
         """The points' products with the columns of `matrix`: (points, k)."""
         products = self.points @ matrix - np.outer(self.means, matrix.sum(axis=0))
@@ -53,20 +56,20 @@ class Levelled:
     def combined(self, weights: Points) -> Array:
         """A weighted sum of the points for each row of `weights`: (k, features)."""
         scaled = weights * self.scales
-        return dense(scaled @ self.points) - scaled @ self.means[:, None]
+        return dense(scaled @ self.points) - np.reshape(scaled @ self.means, (-1, 1))
 
 
-def root_coordinates(levelled: Levelled) -> Array:
+def root_coordinates(centred: RowCentred) -> Array:
     """Unit-length rows whose Gram matrix is G^½ rescaled, where G is that of the points.
 
     For many or sparse points, only the leading axes count, and they are found at random.
     """
-    size, width = levelled.points.shape
-    if size <= min(EXACT_POINTS, 2 * width) and not sparse.issparse(levelled.points):
-        gram = levelled.points @ levelled.points.T * np.outer(levelled.scales, levelled.scales)
+    size, width = centred.points.shape
+    if size <= min(EXACT_POINTS, 2 * width) and not sparse.issparse(centred.points):
+        gram = centred.points @ centred.points.T * np.outer(centred.scales, centred.scales)
         squares, vectors = _eigenpairs(gram)
         return unit_rows(vectors * squares**0.25, vectors.dtype.type)
-    projected = _on_leading_span(levelled, ROOT_RANK, 3).astype(np.float64)
+    projected = _on_leading_span(centred, ROOT_RANK, 3).astype(np.float64)
     squares, rotation = _eigenpairs(projected.T @ projected)
     return unit_rows(projected @ (rotation * squares**-0.25))
 
@@ -77,7 +80,7 @@ def leading_coordinates(rows: Standardised, count: int) -> Array:
     return projected @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :count]
 
 
-def _on_leading_span(rows: Levelled | Standardised, rank: int, steps: int) -> Array:
+def _on_leading_span(rows: RowCentred | Standardised, rank: int, steps: int) -> Array:
     """Subspace iteration. scikit-learn's needs the rows as a matrix, and a second to import."""
     width = rows.points.shape[1]
     probes = np.random.default_rng(0).standard_normal((width, min(width, rank)))

@@ -120,7 +120,7 @@ def judge(found: Clustering, steadiness: Stability | None) -> Verdict:
 
 def _range(state: ServerState) -> list[int] | None:
     """Of the criteria's numbers of clusters; one that is far off the others counts as less so."""
-    if not len(counts := state.get("favourites", np.empty(0))):
+    if not len(counts := state.get("estimates", np.empty(0))):
         return None
     middle = int(np.median(counts))
     return [max(int(counts.min()), (middle + 1) // 2), min(int(counts.max()), 2 * middle)]

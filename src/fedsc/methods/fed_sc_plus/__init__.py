@@ -1,20 +1,28 @@
-"""Fed-SC+: many small pieces and their links go up, and a prototype of each cluster comes down."""
+"""Fed-SC+: many small pieces and their links go up, and a model of the clusters comes down."""
+
+from functools import partial
 
 from fedsc.federation.method import FederatedMethod
 from fedsc.methods.fed_sc_plus.labelling import predict, relabel
 from fedsc.methods.fed_sc_plus.server import combine
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.summary import seconds, summarize, vectors_per_device
+from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import check_upload
 
-METHOD = FederatedMethod(
-    FedSCPlusSettings,
-    summarize,
-    combine,
-    check_upload,
-    vectors_per_device,
-    relabel,
-    predict,
-    seconds,
-    version=2,
-)
+
+def tuned(tuning: Tuning) -> FederatedMethod:
+    return FederatedMethod(
+        FedSCPlusSettings,
+        partial(summarize, tuning=tuning),
+        partial(combine, tuning=tuning),
+        check_upload,
+        partial(vectors_per_device, tuning=tuning),
+        partial(relabel, tuning=tuning),
+        predict,
+        seconds,
+        version=3,
+    )
+
+
+METHOD = tuned(Tuning())

@@ -1,18 +1,17 @@
-"""What each kind of data needs: how a record is normalised, and how features are scaled."""
+"""What each kind of data needs, and the signs that data is of another kind than was said."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from fedsc.errors import InputError, warn
-from fedsc.numerics.points import Array, Points, dense, unit_rows
+from fedsc.numerics.points import Array, Points, dense
 from fedsc.numerics.standardising import moments, reciprocal
-from fedsc.numerics.whitening import Levelled
 
 Kind = Literal["signal", "counts", "table", "embedding"]
-KINDS: tuple[Kind, ...] = ("signal", "counts", "table", "embedding")  # as messages number them
 
 LIBRARY_SIZE = 10_000
 _PROBED = 200
@@ -20,54 +19,94 @@ _MANY_GENES = 50
 _MOST_IN_TABLE = 500
 
 
-def normalised(points: Points, kind: Kind) -> Points:
-    """Each record on its own, so that all sites agree. Counts become log(1 + count in 10,000)."""
-    if kind != "counts":
-        return points
-    if points.shape[0] and (lowest := points.min()) < 0:
+def _log_normalised(counts: Points) -> Points:
+    """log(1 + count in 10,000)."""
+    if counts.shape[0] and (lowest := counts.min()) < 0:
         raise InputError(
             f"the kind counts needs raw counts, but there are values down to {lowest:g}; give the "
             "unscaled data (in an .h5ad file, with --layer), or another kind"
         )
-    factors = LIBRARY_SIZE * reciprocal(points.sum(axis=1, dtype=np.float64))
-    scaled = points * factors[:, None].astype(np.float32)
+    factors = LIBRARY_SIZE * reciprocal(counts.sum(axis=1, dtype=np.float64))
+    scaled = counts * factors[:, None].astype(np.float32)
     return sparse.csr_array(scaled).log1p() if sparse.issparse(scaled) else np.log1p(scaled)
 
 
-def bounded(points: Points, kind: Kind, bounds: Sequence[tuple[float, float]] | None) -> Array:
-    """Each record on its own, dense and no longer than 1, as differential privacy needs it."""
-    records = np.asarray(dense(normalised(points, kind)), np.float64)
-    if bounds is not None:
-        low, high = np.array(bounds).T
-        return (2 * (np.clip(records, low, high) - low) / (high - low) - 1) / np.sqrt(len(bounds))
-    unit = unit_rows(records)
-    return Levelled.of(unit).rows() if kind == "signal" else unit
+def _gene_scales(spread: Array) -> Array:
+    """Variable genes count most, and rare ones do not explode."""
+    return spread + np.median(spread[spread > 0]) if spread.any() else spread
 
 
-def feature_scales(spread: Array, kind: Kind) -> Array:
-    """What each feature is divided by, given its standard deviation."""
-    if kind == "table" or not spread.any():
-        return spread
-    if kind == "counts":  # variable genes count most, and rare ones do not explode
-        return spread + np.median(spread[spread > 0])
+def _one_scale(spread: Array) -> Array:
     return np.full(len(spread), np.sqrt(np.mean(spread**2)))
 
 
-def warn_of_another_kind(points: Points, kind: Kind) -> None:
+@dataclass(frozen=True)
+class Recipe:
+    normalised: Callable[[Points], Points] = lambda points: points  # each record on its own
+    scales: Callable[[Array], Array] = _one_scale  # of the features, from their deviations
+    subspaces: bool = False  # a record is a sum of others of its class, and features stay unscaled
+    by_direction: bool = False  # a rescaled record is a copy, and zero is no record
+    columns: bool = False  # features may have gaps, levels and skew
+    piece_size: float = 1.0  # aimed for, in multiples of the floor
+    device_axes: int = 30
+    # At the server: at least so many principal axes, and so many for each cluster.
+    axes: tuple[int, int] = 30, 2
+    graph_axes: tuple[int, int] = 30, 2
+    nested: bool = False  # small classes lie beside large ones, which a tree finds best
+
+
+KINDS: dict[Kind, Recipe] = {  # in the order in which states number them
+    "signal": Recipe(
+        subspaces=True, by_direction=True, piece_size=1.2, axes=(50, 3), graph_axes=(50, 3)
+    ),
+    "counts": Recipe(
+        _log_normalised,
+        _gene_scales,
+        by_direction=True,
+        device_axes=15,
+        graph_axes=(10, 1),
+        nested=True,
+    ),
+    "table": Recipe(scales=np.copy, columns=True),
+    "embedding": Recipe(),
+}
+
+
+def normalised(points: Points, kind: Kind | None) -> Points:
+    return KINDS[kind or "signal"].normalised(points)
+
+
+def check_kind(points: Points, kind: Kind | None) -> None:
+    """A kind that was left out must not decide the answer. One that was given is only doubted."""
+    if points.shape[0] and (likely := _likely_kind(points, kind or "signal")):
+        if kind is None:
+            raise InputError(
+                f"{_SIGNS[likely]}, and kind is not set; give kind: {likely} (in Python, "
+                f'kind="{likely}"), or kind: signal if all features are one measurement'
+            )
+        warn(f"{_SIGNS[likely]}, but the kind is {kind}; if that is so, give --kind {likely}")
+
+
+_SIGNS = {
+    "counts": "the values look like raw counts",
+    "table": "the columns look to be in different units, or have gaps",
+    "embedding": "the values are small fractions, as if already normalised (an .h5ad file may have "
+    "the raw counts in a --layer)",
+}
+
+
+def _likely_kind(points: Points, kind: Kind) -> Kind | None:
+    if kind == "signal" and np.isnan(points.sum()):
+        return "table"
     if kind not in ("signal", "counts") or points.shape[0] < 10:
-        return
+        return None
     probe = dense(points[:: 1 + points.shape[0] // _PROBED])
     whole = np.array_equal(probe[:20], np.rint(probe[:20]))
     if kind == "counts":
-        if not whole and probe.max() < np.log(100 * LIBRARY_SIZE):
-            warn(
-                "the values are small fractions, as if already normalised, but the kind is counts; "
-                "give the raw counts (in an .h5ad file, with --layer), or use --kind embedding"
-            )
-    elif whole and _like_counts(probe):
-        warn("the values look like raw counts; if they are, give --kind counts (kind: counts)")
-    elif probe.shape[1] <= _MOST_IN_TABLE and _like_a_table(probe):
-        warn("the columns look to be in different units; if so, give --kind table (kind: table)")
+        return "embedding" if not whole and probe.max() < np.log(100 * LIBRARY_SIZE) else None
+    if whole and _like_counts(probe):
+        return "counts"
+    return "table" if probe.shape[1] <= _MOST_IN_TABLE and _like_a_table(probe) else None
 
 
 def _like_counts(whole: Array) -> bool:

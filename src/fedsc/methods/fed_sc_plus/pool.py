@@ -7,59 +7,38 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.federation.messages import Upload
-from fedsc.methods.fed_sc_plus.kinds import Kind, feature_scales
+from fedsc.methods.fed_sc_plus.columns import level_columns, logged
+from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
+from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, first_rows, piece_means
-from fedsc.numerics.echo import Strength, strength
 from fedsc.numerics.points import Array, Graph, squared_lengths
-from fedsc.numerics.standardising import reciprocal
+from fedsc.numerics.standardising import reciprocal, weighted_mean
+from fedsc.numerics.whitening import leading_axes
+from fedsc.verdict.dependence import single_class
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
-_ERRORS = 3
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """From the records' own units to those of the features as if pooled."""
-
-    centre: Array
-    factors: Array
-
-    @classmethod
-    def of(cls, uploads: list[Upload], weights: Array, kind: Kind) -> Self:
-        centres, spreads = (np.array([u[name] for u in uploads]) for name in ("centre", "spread"))
-        offset = centres[0]  # so that a constant feature gets a spread of exactly 0
-        centre = offset + np.average(centres - offset, axis=0, weights=weights)
-        variance = np.average(spreads**2 + (centres - centre) ** 2, axis=0, weights=weights)
-        return cls(centre, reciprocal(feature_scales(np.sqrt(variance), kind)))
-
-    def means(self, upload: Upload) -> Array:
-        return ((piece_means(upload) - self.centre) * self.factors).astype(np.float32)
-
-    def scatter(self, upload: Upload) -> float:
-        between = np.average(upload["vectors"] ** 2, axis=0, weights=upload["sizes"])
-        return float(np.maximum(1 - between, 0) @ (upload["spread"] * self.factors) ** 2)
 
 
 @dataclass(frozen=True)
 class Pool:
     """Pieces are numbered in order of device."""
 
-    kind: Kind
-    scaling: Scaling | None  # signals need none
+    settings: FedSCPlusSettings
+    tuning: Tuning
+    scaling: dict[str, Array]  # `cofactors`, `centre` and `factors`; signals need none
     vectors: Array  # as they came
     owners: Array  # the piece of each vector
-    means: Array  # of each piece, scaled
-    sizes: Array
+    means: Array  # of each piece, scaled; 0 for a gap
+    seen: Array  # the share of each piece that has each value; one row if there are no gaps
+    within: Array  # of each device: each feature's variance about its pieces' means, scaled
     weights: Array  # the sizes, bounded
-    scatter: Array  # of each device: the root mean square of what its vectors leave unsaid
-    uniform: Array  # of each device: whether its records are known to have no structure
     devices: Array  # of each piece
     links: Graph
-    private: bool
+    single_class: Array  # of each device: whether its records are known to have no structure
     two_sided: bool  # the verdict of the devices that hold most of the points
 
     @classmethod
-    def of(cls, uploads: list[Upload], kind: Kind, private: bool) -> Self:
+    def of(cls, uploads: list[Upload], settings: FedSCPlusSettings, tuning: Tuning) -> Self:
         """Each upload must have a piece."""
         counts = [len(upload["sizes"]) for upload in uploads]
         offsets = np.cumsum([0, *counts[:-1]])
@@ -67,29 +46,32 @@ class Pool:
         sizes = np.concatenate([upload["sizes"] for upload in uploads]).astype(np.float64)
         weights = np.minimum(sizes, _HEAVIEST * np.median(sizes))
         totals = np.bincount(devices, weights)
-        scaling = None if kind == "signal" else Scaling.of(uploads, totals, kind)
         vectors = np.concatenate([upload["vectors"] for upload in uploads])
         owners = np.concatenate([u["owners"] + at for u, at in zip(uploads, offsets, strict=True)])
-        if scaling:
-            squares = np.array([scaling.scatter(upload) for upload in uploads])
+        seen = np.ones((1, vectors.shape[1]), np.float32)
+        if any("seen" in upload for upload in uploads):
+            seen = np.vstack([u.get("seen", np.ones_like(u["vectors"])) for u in uploads])
+        scaling: dict[str, Array] = {}
+        if settings.recipe.subspaces:  # the mean of records of length 1 is shorter as they scatter
+            left = np.maximum(1 - np.bincount(owners, squared_lengths(vectors)), 0)
+            within = (np.bincount(devices, weights * left) / totals)[:, None] * seen / seen.size
         else:
-            unsaid = np.maximum(1 - np.bincount(owners, squared_lengths(vectors)), 1e-6)
-            squares = np.bincount(devices, weights * unsaid) / totals
+            scaling, within = _scaling(uploads, totals, settings)
         links = sparse.csr_array(sparse.block_diag([u["links"] for u in uploads])) / LINK_LEVELS
         links.eliminate_zeros()
         return cls(
-            kind=kind,
+            settings=settings,
+            tuning=tuning,
             scaling=scaling,
             vectors=vectors,
             owners=owners,
-            means=np.concatenate(list(map(scaling.means if scaling else piece_means, uploads))),
-            sizes=sizes,
+            means=np.concatenate([scaled_means(upload, scaling) for upload in uploads]),
+            seen=seen,
+            within=within,
             weights=weights,
-            scatter=np.sqrt(squares),
-            uniform=_uniform(uploads),
             devices=devices,
             links=links,
-            private=private,
+            single_class=single_class(uploads),
             two_sided=bool(np.average([u["two_sided"][0] for u in uploads], weights=totals) > 0.5),
         )
 
@@ -98,11 +80,92 @@ class Pool:
         """The row of each piece's first vector."""
         return first_rows(self.owners)
 
+    @property
+    def numbers(self) -> Array:
+        """Which columns are not levels of a category."""
+        return ~level_columns(self.settings.levels, self.means.shape[1])
 
-def _uniform(uploads: list[Upload]) -> Array:
-    """Faint structure may pass for none, so another device must clearly have more, or none any."""
-    if not all("structure" in upload for upload in uploads):
-        return np.zeros(len(uploads), bool)
-    tests = np.array([upload["structure"] for upload in uploads])
-    lowest, highest = (tests[:, 0] + sign * _ERRORS * tests[:, 1] for sign in (-1, 1))
-    return (lowest < 0) & ((highest < lowest.max()) | (strength(tests) == Strength.NONE))
+
+@dataclass(frozen=True)
+class Projection:
+    """A few numbers stay as they are, and many go to their principal axes. Levels come last."""
+
+    pool: Pool
+    axes: Array  # (features, axes), orthonormal
+    points: Array  # each piece's mean; a gap pulls it towards the centre
+    levels: Array  # for each axis that is a level, its column
+    reduced: bool
+
+    @classmethod
+    def of(cls, pool: Pool, n_clusters: int) -> Self:
+        filled = pool.means * pool.seen if len(pool.seen) > 1 else pool.means
+        numbers, levels = np.flatnonzero(pool.numbers), np.flatnonzero(~pool.numbers)
+        own = filled[:, numbers] if len(levels) else filled
+        reduced = len(numbers) > pool.tuning.most_unprojected
+        count = axis_count(pool.settings.recipe.axes, n_clusters) if reduced else len(numbers)
+        spanned = leading_axes(own - own.mean(axis=0), count) if reduced else np.eye(count)
+        axes = np.zeros((filled.shape[1], spanned.shape[1] + len(levels)), np.float32)
+        axes[numbers, : spanned.shape[1]] = spanned
+        axes[levels, spanned.shape[1] + np.arange(len(levels))] = 1
+        return cls(pool, axes, filled @ axes, levels, reduced)
+
+    @property
+    def numbers(self) -> Array:
+        """Which axes are not levels."""
+        return np.arange(self.axes.shape[1]) < self.axes.shape[1] - len(self.levels)
+
+
+def axis_count(rule: tuple[int, int], n_clusters: int) -> int:
+    return max(rule[0], rule[1] * n_clusters)
+
+
+def scaled_means(upload: Upload, scaling: dict[str, Array]) -> Array:
+    if not scaling:
+        return piece_means(upload)
+    means = (_moments(upload, scaling["cofactors"])[0] - scaling["centre"]) * scaling["factors"]
+    return np.where(np.isnan(means), 0, means).astype(np.float32)
+
+
+def _scaling(
+    uploads: list[Upload], totals: Array, settings: FedSCPlusSettings
+) -> tuple[dict[str, Array], Array]:
+    """To the features as if they were pooled and standardised, and `Pool.within`."""
+    width = uploads[0]["vectors"].shape[1]
+    own = np.array([upload.get("cofactors", np.zeros(width)) for upload in uploads])
+    present = totals[:, None] * np.array([upload["spread"] > 0 for upload in uploads])
+    votes = present * (own > 0)
+    cofactors = np.exp(weighted_mean(np.log(np.where(own > 0, own, 1)), votes))
+    cofactors *= 2 * votes.sum(axis=0) > present.sum(axis=0)
+
+    def site_moments(upload: Upload) -> tuple[Array, Array, Array, Array]:
+        means, within = _moments(upload, cofactors)
+        counts = upload["sizes"][:, None] * upload.get("seen", np.ones(width))
+        centre = weighted_mean(means := np.nan_to_num(means), counts)
+        variance = weighted_mean((means - centre) ** 2, counts) + within
+        return counts.sum(axis=0) / upload["sizes"].sum(), centre, variance, within
+
+    seen, centres, variances, within = map(np.array, zip(*map(site_moments, uploads), strict=True))
+    centre = weighted_mean(centres, totals[:, None] * seen)
+    spread = np.sqrt(weighted_mean(variances + (centres - centre) ** 2, totals[:, None] * seen))
+    scales = np.where(level_columns(settings.levels, width), 1, settings.recipe.scales(spread))
+    factors = reciprocal(scales)
+    return {"cofactors": cofactors, "centre": centre, "factors": factors}, within * factors**2
+
+
+def _moments(upload: Upload, cofactors: Array) -> tuple[Array, Array]:
+    """The pieces' means, and the variance about them, on the log scale that all devices share.
+
+    A piece is tight, so its mean on one scale carries over to another.
+    """
+    means, counts = piece_means(upload), upload["sizes"][:, None] * upload.get("seen", 1.0)
+    within = upload["spread"] ** 2 * np.maximum(
+        1 - weighted_mean(upload["vectors"] ** 2, counts), 0
+    )
+    within = within / np.where(cofactors > 0, upload["centre"] ** 2 + cofactors**2, 1)
+    if "logs" in upload:
+        own = upload["cofactors"]
+        columns, sent = (cofactors > 0) & (own > 0), cofactors[own > 0] > 0
+        typical = own[columns] * np.sinh(upload["logs"][:, sent].astype(np.float64))
+        means[:, columns] = np.where(np.isnan(means[:, columns]), np.nan, typical)
+        within[columns] = upload["log_variance"][sent]
+    return logged(means, cofactors), within

@@ -5,19 +5,23 @@ here, of shapes too, rests on the settings and on what the budget has released.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from fedsc.federation.messages import Upload
 from fedsc.federation.privacy import Budget, Rows, deviation
-from fedsc.methods.fed_sc_plus.kinds import bounded
+from fedsc.methods.fed_sc_plus.columns import column_features, level_columns
 from fedsc.methods.fed_sc_plus.private_search import Centres, search
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, typed
-from fedsc.numerics.points import UNASSIGNED, Array, Points
+from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, first_rows, typed
+from fedsc.numerics.points import UNASSIGNED, Array, Points, dense, unit_rows
+from fedsc.numerics.standardising import reciprocal
+from fedsc.numerics.whitening import RowCentred
 
 # Shares of the budget. The search takes what is left.
-_SIZE, _CENTRE, _SPREAD, _MEANS, _SIZES, _LINKS = 0.01, 0.04, 0.08, 0.35, 0.04, 0.06
+_SIZE, _GAPS, _CENTRE, _SPREAD = 0.01, 0.03, 0.04, 0.08
+_MEANS, _SIZES, _LINKS = 0.35, 0.04, 0.06
 _MOST_PIECES = 24
 _NOISE_SHARE = 0.7  # of a record's length, that the noise on a piece's mean may reach
 _CLEAR_COUNT = 8  # deviations of the noise on a size
@@ -37,18 +41,21 @@ def private_upload(
 ) -> tuple[Upload, Array]:
     """The upload, and each record's piece, which stays."""
     width, floor = points.shape[1], settings.min_cluster_size
-    nothing = empty_upload(width, settings.kind, private=True), np.full(budget.records, UNASSIGNED)
+    nothing = empty_upload(width, settings), np.full(budget.records, UNASSIGNED)
     size = float(budget.counts(np.zeros(budget.records, int), 1, _SIZE)[0])
     if not width or size < max(floor, 3 * budget.deviation(_SIZE)):
         return nothing
 
     def plain(part: slice) -> Array:
-        return bounded(points[part], settings.kind, settings.bounds)
+        return _bounded(points[part], settings)
 
-    centre, scale = _frame(plain, size, budget, settings.kind == "table")
+    if settings.recipe.columns:
+        frame = _table_frame(plain, size, budget, settings)
+    else:
+        frame = _unit_frame(plain, size, budget)
 
     def framed(part: slice) -> Array:
-        return (plain(part) - centre) / scale
+        return np.nan_to_num((plain(part) - frame.centre) / frame.scale) * (frame.seen > 0)
 
     rows: Rows = framed(slice(None)).__getitem__ if budget.records * width < _MOST_HELD else framed
     wanted = piece_size(settings, width)
@@ -65,7 +72,7 @@ def private_upload(
     sizes = sizes[kept]
     shares = ties[np.ix_(kept, kept)] / np.add.outer(sizes, sizes)
     upload = typed(
-        **_in_upload_terms(sums[kept] / sizes[:, None], centre, scale, settings),
+        **_in_upload_terms(sums[kept] / sizes[:, None], frame, settings),
         owners=np.arange(len(sizes)),
         sizes=np.round(sizes),
         links=np.round(np.minimum(shares, 1) * LINK_LEVELS),
@@ -74,18 +81,67 @@ def private_upload(
     return upload, remaining.nearest(rows, budget.records)[0]
 
 
-def _frame(plain: Rows, size: float, budget: Budget, table: bool) -> tuple[Array, Array]:
+@dataclass(frozen=True)
+class _Frame:
     """A centre and scales that bring a typical record to a length of 1, to waste little."""
-    together = np.zeros(budget.records, int)
-    centre = budget.sums(plain, together, 1, _CENTRE)[0] / size
+
+    centre: Array
+    scale: Array
+    spread: Array  # of each feature
+    seen: Array  # the share of the records that have it
+
+
+def _unit_frame(plain: Rows, size: float, budget: Budget) -> _Frame:
+    """For records of length 1."""
+    centre = budget.sums(plain, np.zeros(budget.records, int), 1, _CENTRE)[0] / size
     width, noise = len(centre), budget.deviation(_CENTRE) / size
-    if not table:  # the records have length 1
-        squared_radius = 1 - centre @ centre + 2 * width * noise**2
-        return centre, np.full(width, math.sqrt(np.clip(squared_radius, 0.05, 2)))
+    radius = math.sqrt(np.clip(1 - centre @ centre + 2 * width * noise**2, 0.05, 2))
+    ones = np.ones(width)
+    return _Frame(centre, radius * ones, radius / math.sqrt(width) * ones, ones)
+
+
+def _table_frame(plain: Rows, size: float, budget: Budget, settings: FedSCPlusSettings) -> _Frame:
+    """A number is from -1 to 1, and a category has a length of 1 over its levels."""
+    width = len(settings.bounds or ())
+    features, levels = (
+        column_features(settings.levels, width),
+        level_columns(settings.levels, width),
+    )
+    root, together = math.sqrt(features[-1] + 1), np.zeros(budget.records, int)
+
+    def mean(rows: Rows, share: float) -> tuple[Array, float]:
+        """With gaps as 0, and its noise."""
+        sums = budget.sums(lambda part: np.nan_to_num(rows(part)) / root, together, 1, share)[0]
+        return sums * root / size, budget.deviation(share) * root / size
+
+    gaps, noise = mean(lambda part: 2.0 * np.isnan(plain(part))[:, first_rows(features)] - 1, _GAPS)
+    gaps = ((gaps + 1) / 2)[features]
+    seen = np.select([gaps < noise, gaps > 1 - 1.5 * noise], [1, 0], 1 - gaps)
+    centre = np.clip(mean(plain, _CENTRE)[0] * reciprocal(seen), levels - 1, 1)
     # Absolute deviations, since small squares would drown in the noise.
-    spread = budget.sums(lambda part: np.abs(plain(part) - centre), together, 1, _SPREAD)[0] / size
-    spread = 1.25 * np.maximum(spread, 0) + budget.deviation(_SPREAD) / size
-    return centre, spread * math.sqrt(width)
+    spread, noise = mean(lambda part: np.abs(plain(part) - centre) * ~levels, _SPREAD)
+    spread = (1.25 * np.maximum(spread, 0) + noise) * reciprocal(seen)
+    spread[levels] = np.sqrt(centre * (1 - centre) + noise, where=levels, out=centre.copy())[levels]
+    scale = np.where(levels | (seen == 0), 1, spread)
+    return _Frame(
+        centre, scale * math.sqrt(np.sum(seen * (spread / scale) ** 2) or 1), spread, seen
+    )
+
+
+def _bounded(points: Points, settings: FedSCPlusSettings) -> Array:
+    """Each record on its own, dense, and within limits that do not depend on the others."""
+    records = np.asarray(dense(settings.recipe.normalised(points)), np.float64)
+    if settings.bounds is not None:
+        origin, unit = _table_units(settings)
+        return (np.clip(records, *np.transpose(settings.bounds)) - origin) / unit
+    records = unit_rows(records)
+    return RowCentred.of(records).rows() if settings.recipe.subspaces else records
+
+
+def _table_units(settings: FedSCPlusSettings) -> tuple[Array, Array]:
+    low, high = np.array(settings.bounds).T
+    levels = level_columns(settings.levels, len(low))
+    return np.where(levels, 0, (low + high) / 2), np.where(levels, 1, (high - low) / 2)
 
 
 def _ties(first: Array, second: Array, count: int, budget: Budget) -> Array:
@@ -98,15 +154,22 @@ def _ties(first: Array, second: Array, count: int, budget: Budget) -> Array:
     return np.where(ties > 2 * budget.deviation(_LINKS), ties, 0)
 
 
-def _in_upload_terms(
-    means: Array, centre: Array, scale: Array, settings: FedSCPlusSettings
-) -> dict[str, Array]:
-    root = math.sqrt(len(centre))
-    if settings.kind == "signal":
-        means = centre + means * scale
+def _in_upload_terms(means: Array, frame: _Frame, settings: FedSCPlusSettings) -> dict[str, Array]:
+    deviations = means * frame.scale * reciprocal(frame.seen)
+    if settings.recipe.subspaces:
+        means = frame.centre + deviations
         return {"vectors": means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1)}
-    if settings.bounds is not None:
-        low, high = np.array(settings.bounds).T
-        unit = (high - low) / 2 * root
-        centre, scale = (low + high) / 2 + centre * unit, scale * unit
-    return {"vectors": means * root, "centre": centre, "spread": scale / root}
+    origin, unit = (0, 1) if settings.bounds is None else _table_units(settings)
+    present = frame.seen > 0
+    return {
+        "vectors": deviations * reciprocal(frame.spread),
+        "centre": (origin + frame.centre * unit) * present,
+        "spread": frame.spread * unit * present,
+    } | ({"seen": np.tile(frame.seen, (len(means), 1))} if (frame.seen < 1).any() else {})
+
+
+def mean_noise(upload: Upload, settings: FedSCPlusSettings) -> Array:
+    """About the deviation of the noise on each entry of a piece's vector."""
+    assert settings.epsilon is not None
+    width = 1 if settings.recipe.subspaces else upload["vectors"].shape[1]
+    return deviation(settings.epsilon, settings.delta, _MEANS) * math.sqrt(width) / upload["sizes"]

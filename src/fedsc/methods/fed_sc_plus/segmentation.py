@@ -1,51 +1,104 @@
-"""On the device: cut the points into small, pure pieces."""
+"""On the device: a graph of its records, cut into small, pure pieces."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from fedsc.federation.pieces import merge_small_pieces, piece_links
-from fedsc.numerics.points import Array, Graph, Points
+from fedsc.numerics.diffusion import cluster_means
+from fedsc.numerics.graphs import edge_list
+from fedsc.numerics.neighbours import QUERY_BLOCK, strongest
+from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.spectral import spectral_clustering
+from fedsc.numerics.threads import map_blocks
 
-_MOST_PARTS = 48  # of one spectral cut; more are reached by cutting the parts again
-_PIECE_SIZE = 1.2  # aimed for, in multiples of the floor
-
-
-def piece_count(points: int, least: int) -> int:
-    """Nearly as many as the floor allows, until a device is large enough to need fewer."""
-    return max(1, round(min(points / (_PIECE_SIZE * least), 3 * math.sqrt(points))))
+_ANCHORS = 3  # of a record outside the sample
 
 
-def cut(graph: Graph, count: int, coordinates: Points, rng: np.random.Generator) -> Array:
-    """About `count` pieces."""
-    if count <= _MOST_PARTS:
-        return spectral_clustering(graph, count, coordinates, rng)
-    parts = spectral_clustering(graph, _MOST_PARTS // 2, coordinates, rng)
+class LocalGraph:
+    """Of the records or, on a large device, of a sample, so that the cost stays linear."""
+
+    def __init__(self, coordinates: Array, build: Callable[[Array], Graph], most: int) -> None:
+        size = len(coordinates)
+        self.sample, self.points, self.anchors = np.arange(size), coordinates, None
+        if size > most:
+            self.sample = np.sort(np.random.default_rng(0).choice(size, most, replace=False))
+            self.points = np.ascontiguousarray(coordinates[self.sample], np.float32)
+            self.anchors = np.vstack(map_blocks(self._nearest, coordinates, QUERY_BLOCK))
+        self.graph = build(self.points)
+
+    def _nearest(self, queries: Array) -> Array:
+        return strongest(queries, self.points, _ANCHORS, np.full(len(queries), -1), True)[0]
+
+    def extended(self, pieces: Array) -> Array:
+        """From the sample's pieces, every record's."""
+        return pieces if self.anchors is None else pieces[self.anchors[:, 0]]
+
+    def whole(self) -> Graph:
+        """With every other record tied to its nearest in the sample."""
+        if self.anchors is None:
+            return self.graph
+        size = len(self.anchors)
+        others = np.setdiff1d(np.arange(size), self.sample, assume_unique=True)
+        one, other = np.repeat(others, _ANCHORS), self.sample[self.anchors[others]].ravel()
+        rows, columns, weights = edge_list(self.graph)
+        ends = np.r_[self.sample[rows], one, other], np.r_[self.sample[columns], other, one]
+        return sparse.csr_array((np.r_[weights, np.full(2 * len(one), weights.mean())], ends))
+
+
+def piece_count(points: int, size: float) -> int:
+    """As many of this size as fit, until a device is large enough to need fewer."""
+    return max(1, int(min(points / size, 3 * math.sqrt(points))))
+
+
+def cut(
+    graph: Graph, count: int, points: Array, least: int, most_parts: int, rng: np.random.Generator
+) -> Array:
+    """About `count` pieces, of `least` records or more."""
+    if count <= most_parts:
+        return _topped_up(spectral_clustering(graph, count, points, rng), points, least)
+    parts = spectral_clustering(graph, most_parts // 2, points, rng)
     pieces = np.empty_like(parts)
     used = 0
     for part in np.unique(parts):
         nodes = np.flatnonzero(parts == part)
-        share = min(count - 1, max(1, round(count * len(nodes) / len(parts))))
-        pieces[nodes] = used + cut(graph[nodes][:, nodes], share, coordinates[nodes], rng)
-        used = pieces[nodes].max() + 1
+        share = min(count - 1, round(count * len(nodes) / len(parts)), len(nodes) // least)
+        own = cut(graph[nodes][:, nodes], max(share, 1), points[nodes], least, most_parts, rng)
+        pieces[nodes] = used + own
+        used += own.max() + 1
     return pieces
 
 
+def _topped_up(pieces: Array, points: Array, least: int) -> Array:
+    """Each record at its nearest centre, but for the cheapest moves that fill every piece.
+
+    This is the assignment step of constrained k-means (Bradley, Bennett and Demiriz, 2000).
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    centres = cluster_means(points, np.unique_inverse(pieces)[1])
+    costs = squared_lengths(centres)[:, None] - 2 * centres @ points.T
+    nearest, seats = costs.argmin(axis=0), np.repeat(np.arange(len(centres)), least)
+    filled, records = linear_sum_assignment((costs - costs.min(axis=0))[seats])
+    nearest[records] = seats[filled]
+    return nearest
+
+
 def enforce_floor(
-    graph: Graph, pieces: Array, nodes: Array, groups: Array | None, least: int
+    links: Array, pieces: Array, nodes: Array, groups: Array | None, least: int
 ) -> Array:
     """A small piece joins the one that gives it the largest share of its own edge weight."""
-    return merge_small_pieces(pieces, _shares(graph, pieces).T, nodes, groups, least)
+    return merge_small_pieces(pieces, _shares(links).T, nodes, groups, least)
 
 
 def link_shares(graph: Graph, pieces: Array) -> Array:
     """The share of one piece's edge weight that goes to another, averaged over both ways."""
-    shares = _shares(graph, pieces)
+    shares = _shares(piece_links(graph, pieces))
     np.fill_diagonal(shares, 0)
     return (shares + shares.T) / 2
 
 
-def _shares(graph: Graph, pieces: Array) -> Array:
-    links = piece_links(graph, pieces)
+def _shares(links: Array) -> Array:
     return links / np.maximum(links.sum(axis=1, keepdims=True), 1e-300)

@@ -5,22 +5,28 @@ import numpy as np
 from fedsc.errors import InputError, progress, warn_count
 from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.federation.pieces import MOST_COMPARED
-from fedsc.methods.fed_sc_plus.chance import against_chance, crossing
-from fedsc.methods.fed_sc_plus.clusters import MOST_CANDIDATES, estimate_counts, find_clusters
-from fedsc.methods.fed_sc_plus.means import Means
-from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
-from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.candidates import Choice, choose
+from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, estimate_counts
+from fedsc.methods.fed_sc_plus.model import FEWEST_SHIFTED, PREFIX, describe_clusters, fitted_shift
+from fedsc.methods.fed_sc_plus.pool import Pool, scaled_means
+from fedsc.methods.fed_sc_plus.private import mean_noise
+from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, explained
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
+from fedsc.methods.fed_sc_plus.tuning import Tuning
+from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
 from fedsc.numerics.cluster_count import support
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array
+from fedsc.numerics.standardising import Standardised
+from fedsc.verdict.gaps import beyond_chance
+from fedsc.verdict.odd_sites import Oddity, oddities
+from fedsc.verdict.pieces import Pieces
 
 _FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked
-_ALIKE = 0.12  # of a class's scatter and that of the other devices
 
 
 def combine(
-    uploads: list[Upload], settings: FedSCPlusSettings, rng: np.random.Generator
+    uploads: list[Upload], settings: FedSCPlusSettings, rng: np.random.Generator, tuning: Tuning
 ) -> tuple[list[Reply], ServerState]:
     counts = np.array([len(upload["sizes"]) for upload in uploads])
     estimate = settings.n_clusters == "auto"
@@ -28,55 +34,90 @@ def combine(
     if counts.sum() < n_clusters:
         raise _too_few_pieces(counts, settings)
     seed = int(rng.integers(2**63))  # one for all, so that `auto` equals naming the L it finds
-    heard, pool, odd = _usual_devices(uploads, _sample(counts, rng), n_clusters, settings, seed)
+    pooled, odd = _sample(counts, rng), np.zeros(len(uploads), np.uint8)
+    pieces = Pieces.of([uploads[device] for device in pooled], piece_means, settings)
+    odd[pooled] = oddities(pieces)
+    if odd.any() and counts[usual := pooled[odd[pooled] == 0]].sum() >= n_clusters:
+        pooled, pieces = usual, Pieces.of([uploads[d] for d in usual], piece_means, settings)
+    pool = Pool.of([uploads[device] for device in pooled], settings, tuning)
 
-    favourites, most = np.ones(0, int), 0
+    estimates, most = np.ones(0, int), 0
     if estimate or counts.sum() <= _FEW_PIECES:
         progress("weighing the number of clusters")
-        favourites, most = estimate_counts(pool, settings.batch, seed)
+        estimates, most = estimate_counts(pool, seed)
     if estimate:
-        n_clusters = int(np.median(favourites))
+        n_clusters = int(np.median(estimates))
         warn_count(
             n_clusters * (n_clusters == MOST_CANDIDATES),
             "clusters are the most that auto considers; give n_clusters if there may be more",
         )
-    progress("clustering the groups")
-    found = find_clusters(pool, n_clusters, settings.batch, seed)
-    geometry = found.comparison.geometry
-    prototypes = geometry.prototypes(found.labels)
-    strength = against_chance([uploads[device] for device in heard], pool, found.labels)
+    progress("clustering the pieces")
+    choice = choose(pool, n_clusters, seed)
+    winner = choice.winner
+    scorer = (
+        pool.scaling | winner.scorer() | ({"axes": choice.projection.axes} if pool.scaling else {})
+    )
+    model = describe_clusters(choice, scorer)
+    trusted = beyond_chance(pieces, winner.labels)
 
-    own_labels = np.split(found.labels, np.cumsum(counts[heard])[:-1])
-    places = dict(zip(heard.tolist(), range(len(heard)), strict=True))
+    own = dict(zip(pooled.tolist(), _own_fields(choice), strict=True))
     replies = []
     for device, upload in enumerate(uploads):
-        if (place := places.get(device)) is None:
-            fields = prototypes.answer(upload, shifted=odd[device] == Oddity.CENTRED)
-        else:
-            fields = {"labels": own_labels[place], **prototypes.reply(place)}
-        reply = Reply(fields if settings.reply == "prototypes" else {})
+        fields = own.get(device) or _outsider_fields(upload, model, pool, odd[device])
+        reply = Reply(scorer | fields if settings.reply == "prototypes" else {})
         reply["labels"] = fields["labels"].astype(np.int32)
-        replies.append(reply if strength and not odd[device] else reply.distrusted())
+        replies.append(reply if trusted and not odd[device] else reply.distrusted())
 
-    in_pool = np.repeat(np.isin(np.arange(len(uploads)), heard), counts)
     candidates = np.arange(1, most + 1)
     state = ServerState(
         labels=np.concatenate([reply["labels"] for reply in replies]).astype(np.int64),
-        nodes=np.where(in_pool, np.cumsum(in_pool) - 1, UNASSIGNED),
         candidates=candidates,
-        evidence=support(candidates, favourites) if most else np.empty(0),
-        favourites=favourites,
+        evidence=support(candidates, estimates) if most else np.empty(0),
+        estimates=estimates,
         odd=odd,
-        strength=np.array([strength], np.uint8),
-        crossing=np.array([crossing(pool, found.labels)]),
-        cut=np.array([found.cut]),
-        **graph_arrays(found.comparison.graph),
+        mixture=np.array([winner.shares is not None]),
+        batch_corrected=np.array([winner.shifts is not None]),
+        batch_evidence=np.array(choice.agreement[:2]),
     )
-    if isinstance(geometry, Means):
-        state["batch_corrected"] = np.array([geometry.batches.corrected])
-        state["batch_evidence"] = geometry.batches.evidence
-        state["batch_reach"] = np.array([geometry.reach(found.labels)])
+    if winner.graph:
+        in_pool = np.repeat(np.isin(np.arange(len(uploads)), pooled), counts)
+        state["nodes"] = np.where(in_pool, np.cumsum(in_pool) - 1, UNASSIGNED)
+        state |= graph_arrays(winner.graph())
+    if settings.epsilon is not None:
+        state["mean_noise"] = np.concatenate([mean_noise(upload, settings) for upload in uploads])
+    if settings.reply == "prototypes":
+        state |= {PREFIX + name: array for name, array in model.items()}
     return replies, state
+
+
+def _own_fields(choice: Choice) -> list[dict[str, Array]]:
+    """What differs between the replies to the pool's devices."""
+    winner, devices = choice.winner, choice.projection.pool.devices
+    own = [{"labels": part} for part in np.split(winner.labels, first_rows(devices)[1:])]
+    for device, fields in enumerate(own):
+        if winner.shifts is not None:
+            fields["shift"] = (choice.projection.axes @ winner.shifts[device]).astype(np.float32)
+        if winner.shares is not None:
+            fields["shares"] = winner.shares[device]
+    return own
+
+
+def _outsider_fields(upload: Upload, model: Arrays, pool: Pool, oddity: int) -> dict[str, Array]:
+    """For a device that is silent, odd or beyond the sample. Its pieces stand for its records."""
+    fields = {"shares": model["shares"]} if "slopes" in model else {}
+    if not len(upload["sizes"]):
+        return fields | {"labels": np.empty(0)}
+    rows = upload["vectors"] if "owners" in model else scaled_means(upload, pool.scaling)
+    seen = np.ceil(upload.get("seen", np.ones((1, rows.shape[1]))))
+    pieces = Scaled(Standardised(rows, np.zeros(rows.shape[1])), seen)
+    if "owners" in model:
+        squares = np.add.reduceat(explained(pieces, model), first_rows(upload["owners"]), axis=0)
+        return {"labels": squares.argmax(axis=1)}
+    shifted = "shiftable" in model or oddity == Oddity.CENTRED
+    if shifted and upload["sizes"].sum() >= FEWEST_SHIFTED:
+        fields["shift"] = fitted_shift(pieces, {**model, "shiftable": pool.numbers})
+        pieces = pieces.less(fields["shift"])
+    return fields | {"labels": cluster_scores(pieces, model).argmax(axis=1)}
 
 
 def _too_few_pieces(counts: Array, settings: FedSCPlusSettings) -> InputError:
@@ -97,30 +138,3 @@ def _sample(counts: Array, rng: np.random.Generator) -> Array:
     order = rng.permutation(np.flatnonzero(counts))
     before = np.cumsum(counts[order]) - counts[order]
     return np.sort(order[before < MOST_COMPARED])
-
-
-def _usual_devices(
-    uploads: list[Upload], heard: Array, n_clusters: int, settings: FedSCPlusSettings, seed: int
-) -> tuple[Array, Pool, Array]:
-    """Those of `heard` that make the clusters, their pool, and each upload's `Oddity`."""
-
-    private = settings.epsilon is not None
-
-    def pool_of(devices: Array) -> Pool:
-        return Pool.of([uploads[device] for device in devices], settings.kind, private)
-
-    pool, odd = pool_of(heard), np.zeros(len(uploads), np.uint8)
-    if not private:  # noise hides how the records scatter
-        odd[heard] = oddities([uploads[d] for d in heard], pool, settings.min_cluster_size)
-    usual = heard[odd[heard] == 0]
-    if not odd.any() or np.isin(pool.devices, np.flatnonzero(odd[heard] == 0)).sum() < n_clusters:
-        return heard, pool, odd
-    if Oddity.FEATURELESS in odd:
-        # If the others have fewer clusters than are asked for, it may hold a missing one.
-        favourites = estimate_counts(pool_of(usual), settings.batch, seed)[0]
-        if settings.n_clusters == "auto" or np.median(favourites) < n_clusters:
-            alike = np.abs(pool.scatter / np.median(pool.scatter) - 1) < _ALIKE
-            own_class = (odd[heard] == Oddity.FEATURELESS) & (alike | (np.ptp(favourites) == 0))
-            odd[heard[own_class]] = Oddity.NONE
-            usual = heard[odd[heard] == 0]
-    return usual, pool_of(usual), odd

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from fedsc.federation.method import FederatedSettings
-from fedsc.methods.fed_sc_plus.kinds import Kind
+from fedsc.methods.fed_sc_plus.kinds import KINDS, Kind, Recipe
 from fedsc.schema import Count
 
 DELTA = 1e-6
@@ -19,10 +19,11 @@ class FedSCPlusSettings(FederatedSettings):
         description="Number of clusters, or `auto` to estimate it at the server. In a config it "
         "defaults to the classes drawn.",
     )
-    kind: Kind = Field(
-        "signal",
+    kind: Kind | None = Field(
+        None,
         description="`signal`: images, spectra and the like, in one unit. `counts`: raw counts. "
-        "`table`: columns in different units. `embedding`: the output of a model or of PCA.",
+        "`table`: columns in different units. `embedding`: the output of a model or of PCA. "
+        "Left out, it is `signal`, and data that looks like counts or a table is refused.",
     )
     levels: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
         None,
@@ -57,7 +58,11 @@ class FedSCPlusSettings(FederatedSettings):
 
     @property
     def takes_gaps(self) -> bool:
-        return self.kind == "table"
+        return self.kind is None or self.recipe.columns  # without a kind, to say that it is needed
+
+    @property
+    def recipe(self) -> Recipe:
+        return KINDS[self.kind or "signal"]
 
     @model_validator(mode="after")
     def _bounds_go_with_a_private_table(self) -> Self:
@@ -67,8 +72,9 @@ class FedSCPlusSettings(FederatedSettings):
                 "a private table needs public bounds for each feature, since the records' own "
                 "range would give them away; give --bounds FILE (in a config, bounds)"
             )
-        if self.bounds is not None and self.kind != "table":
-            raise ValueError("bounds are only for the kind table; remove them")
+        for name in ("bounds", "levels"):
+            if getattr(self, name) is not None and self.kind != "table":
+                raise ValueError(f"{name} are only for the kind table; remove them")
         for number, (low, high) in enumerate(self.bounds or (), 1):
             if not -1e100 < low < high < 1e100:
                 raise ValueError(

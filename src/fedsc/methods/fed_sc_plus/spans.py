@@ -1,35 +1,31 @@
 """On the server: pieces that fill subspaces through the origin, compared by their spans."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from fedsc.federation.messages import Upload
+from fedsc.methods.fed_sc_plus.piece_graph import with_links
 from fedsc.methods.fed_sc_plus.pool import Pool
-from fedsc.methods.fed_sc_plus.uploads import first_rows
-from fedsc.numerics.diffusion import members
+from fedsc.numerics.diffusion import diffusion_clustering, members
 from fedsc.numerics.graphs import coefficient_graph
 from fedsc.numerics.points import Array, Graph, unit_rows
+from fedsc.numerics.spectral import Component
 from fedsc.numerics.subspaces import estimated_basis
 from fedsc.numerics.threads import map_blocks
 
 _MOST_REFERENCES = 4000  # pieces that others are compared with, so that the cost stays linear
-_NEIGHBOURS = 10
 _CONTRAST = 8  # a power of the affinities, since even unrelated subspaces overlap
 _DAMPING = 10
 _BLOCK = 64
 _MOST_DIMENSIONS = 40
 
 
-class Spans:
+class SpanGraph:
     """The pieces' axes, weighted so that two pieces with one span have an affinity near 1."""
 
-    link_weight = 0.5  # a span, unlike a mean, already describes all of its class
-
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
+    def __init__(self, pool: Pool, seed: int) -> None:
+        self.pool, self.seed = pool, seed
         self.points = unit_rows(pool.vectors[pool.starts], np.float32)
         # An offset is in every span. Without one the first axes cancel, and nothing is damped.
         shared = self.points.mean(axis=0)
@@ -43,6 +39,7 @@ class Spans:
         weights = lengths / np.sqrt(np.bincount(pool.owners, lengths**2) + 1e-30)[pool.owners]
         self.axes = unit_rows(self.vectors, np.float32) * np.sqrt(weights, dtype="f4")[:, None]
 
+    @cached_property
     def graph(self) -> Graph:
         """Nearest pieces by subspace affinity: the paper's Definition 5, with weighted axes."""
         size, owners = len(self.points), self.pool.owners
@@ -53,7 +50,7 @@ class Spans:
             members(np.searchsorted(references, owners[theirs])),
         )
         bounds = np.append(self.pool.starts, len(owners))
-        count = min(_NEIGHBOURS, len(references))
+        count = min(self.pool.tuning.neighbours, len(references))
 
         def link(pieces: Array) -> sparse.csr_array:
             rows = slice(bounds[pieces[0]], bounds[pieces[-1] + 1])
@@ -68,9 +65,15 @@ class Spans:
             return sparse.csr_array(parts, shape=(len(pieces), size))
 
         blocks = map_blocks(link, np.arange(size), _BLOCK)
-        return coefficient_graph(sparse.vstack(blocks, format="csr"))
+        graph = coefficient_graph(sparse.vstack(blocks, format="csr"))
+        return with_links(graph, self.pool, self.pool.tuning.span_link_weight)
 
-    def prototypes(self, labels: Array) -> "Bases":
+    def labels(self, count: int, components: list[Component] | None = None) -> Array:
+        rng = np.random.default_rng(self.seed)
+        found = diffusion_clustering(self.graph, count, self.points, rng, components)
+        return np.unique_inverse(found)[1]
+
+    def scorer(self, labels: Array) -> dict[str, Array]:
         """An orthonormal basis of each cluster."""
         owners = self.pool.owners
         scaled = self.vectors * np.sqrt(self.pool.weights)[owners, None]
@@ -79,24 +82,7 @@ class Spans:
         if self.damping > 0.5:
             bases = [np.linalg.qr(np.vstack((self.shared, basis)).T)[0].T for basis in bases]
         owners = np.repeat(clusters, [len(basis) for basis in bases])
-        return Bases(np.vstack(bases).astype(np.float32), owners.astype(np.int32))
-
-
-@dataclass(frozen=True)
-class Bases:
-    axes: Array
-    owners: Array  # the cluster of each axis
-
-    def reply(self, device: int) -> dict[str, Array]:
-        """For a device of the pool."""
-        return {"prototypes": self.axes, "owners": self.owners}
-
-    def answer(self, upload: Upload, shifted: bool) -> dict[str, Array]:
-        """For any other device, with its pieces' labels."""
-        squares = np.add.reduceat((upload["vectors"] @ self.axes.T) ** 2, self._starts, axis=1)
-        explained = np.add.reduceat(squares, first_rows(upload["owners"]), axis=0)
-        return {"labels": explained.argmax(axis=1), **self.reply(0)}
-
-    @cached_property
-    def _starts(self) -> Array:
-        return first_rows(self.owners)
+        return {
+            "prototypes": np.vstack(bases).astype(np.float32),
+            "owners": owners.astype(np.int32),
+        }

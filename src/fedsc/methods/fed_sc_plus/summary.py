@@ -4,49 +4,54 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.errors import InputError, progress
+from fedsc.federation.blur import Blur
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.method import lasso_seconds
-from fedsc.federation.pieces import piece_counts
+from fedsc.federation.pieces import piece_counts, piece_links
 from fedsc.federation.privacy import Budget
 from fedsc.methods.fed_sc_plus import segmentation
-from fedsc.methods.fed_sc_plus.kinds import KINDS, Kind, warn_of_another_kind
+from fedsc.methods.fed_sc_plus.kinds import KINDS, Recipe, check_kind
 from fedsc.methods.fed_sc_plus.private import private_upload
+from fedsc.methods.fed_sc_plus.segmentation import LocalGraph
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
+from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, typed
-from fedsc.methods.fed_sc_plus.views import FeatureView, SignalView, distinct_records, structure
+from fedsc.methods.fed_sc_plus.views import FeatureView, SignalView
 from fedsc.numerics.graphs import graph_arrays
-from fedsc.numerics.points import UNASSIGNED, Array, Directions, Graph, Points
+from fedsc.numerics.points import UNASSIGNED, Array, Directions, Graph, Points, distinct_directions
+from fedsc.numerics.standardising import distinct_rows
 from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK
+from fedsc.verdict.dependence import dependence
 
 _KEPT = ("vectors", "owners", "sizes", "two_sided", "centre", "spread")
 
 
 def summarize(
-    points: Points, groups: Array | None, settings: FedSCPlusSettings, rng: np.random.Generator
+    points: Points,
+    groups: Array | None,
+    settings: FedSCPlusSettings,
+    rng: np.random.Generator,
+    tuning: Tuning,
 ) -> tuple[LocalState, Upload]:
-    kind, width = settings.kind, points.shape[1]
-    if points.shape[0] and settings.bounds is not None and len(settings.bounds) != width:
-        raise InputError(
-            f"bounds has {len(settings.bounds)} pairs; give one for each of the {width} features"
-        )
-    warn_of_another_kind(points, kind)
-    distinct = distinct_records(points, kind)
-    graph = sparse.csr_array((distinct.points.shape[0],) * 2)
-    if settings.epsilon is None:
-        upload, pieces, graph = _plain_upload(points, distinct, groups, settings, rng) or (
-            empty_upload(width, kind),
-            np.full(points.shape[0], UNASSIGNED),
-            graph,
-        )
-    else:
-        progress("grouping the records under noise")
+    _check_width(points, settings)
+    check_kind(points, settings.kind)
+    distinct = _distinct_records(points, settings.recipe)
+    size = distinct.points.shape[0]
+    upload, pieces = empty_upload(points.shape[1], settings), np.full(points.shape[0], UNASSIGNED)
+    graph = sparse.csr_array((size, size))
+    if settings.epsilon is not None:
+        progress("finding the pieces under noise")
         units = np.arange(points.shape[0]) if groups is None else groups
         budget = Budget(settings.epsilon, settings.delta, units, rng)
         upload, pieces = private_upload(points, budget, settings, rng)
-        if len(upload["sizes"]) and graph.shape[0] > 1:  # it never leaves, so it may be exact
-            graph = _view(distinct, kind).graph()
+        if len(upload["sizes"]) and size > 1:  # it never leaves, so it may be exact
+            graph = _view(distinct.points, None, settings, tuning)[1].whole()
+    elif (
+        piece_counts(np.zeros(size, int), distinct.index, groups).sum() >= settings.min_cluster_size
+    ):
+        upload, pieces, graph = _blurred_upload(points, distinct, groups, settings, rng, tuning)
     state = LocalState(
-        kind=np.array([KINDS.index(kind)], np.uint8),
+        kind=np.array([list(KINDS).index(settings.kind or "signal")], np.uint8),
         private=np.array([settings.epsilon is not None], np.uint8),
         pieces=pieces.astype(np.int32),
         nodes=distinct.index.astype(np.int32),
@@ -56,39 +61,74 @@ def summarize(
     return state, upload
 
 
-def _plain_upload(
+def _check_width(points: Points, settings: FedSCPlusSettings) -> None:
+    size, width = points.shape
+    if size and settings.bounds is not None and len(settings.bounds) != width:
+        raise InputError(
+            f"bounds has {len(settings.bounds)} pairs; give one for each of the {width} features"
+        )
+    if size and settings.levels and (needed := np.maximum(settings.levels, 1).sum()) != width:
+        raise InputError(
+            f"levels describes {needed} columns, but there are {width}; give each feature's number "
+            "of levels, or 0 for a number"
+        )
+
+
+def _distinct_records(points: Points, recipe: Recipe) -> Directions:
+    """Each record once, normalised."""
+    if not recipe.by_direction:
+        return distinct_rows(points)
+    records = recipe.normalised(points)
+    found = distinct_directions(records, np.float32)
+    return found if recipe.subspaces else found.of(records)
+
+
+def _blurred_upload(
     points: Points,
     distinct: Directions,
     groups: Array | None,
     settings: FedSCPlusSettings,
     rng: np.random.Generator,
-) -> tuple[Upload, Array, Graph] | None:
-    """With each record's piece, and the graph. None if the device is below the floor."""
-    nodes, size, least = distinct.index, distinct.points.shape[0], settings.min_cluster_size
-    if piece_counts(np.zeros(size, np.int64), nodes, groups).sum() < least:
-        return None
-    view = _view(distinct, settings.kind)
-    graph = view.graph()
-    progress("cutting the records into groups")
-    pieces = segmentation.cut(graph, segmentation.piece_count(size, least), view.coordinates, rng)
-    pieces = segmentation.enforce_floor(graph, pieces, nodes, groups, least)
-    sizes = piece_counts(pieces, nodes, groups)
-    upload = typed(
-        **view.describe(pieces, sizes),
-        sizes=sizes,
-        links=np.round(segmentation.link_shares(graph, pieces) * LINK_LEVELS),
-        structure=structure(points, distinct, settings.kind),
+    tuning: Tuning,
+) -> tuple[Upload, Array, Graph]:
+    """With each record's piece, and the graph."""
+    least, firsts = settings.min_cluster_size, distinct.firsts
+    donors = None if groups is None else groups[firsts]
+    view, local = _view(distinct.points, donors, settings, tuning)
+    progress("cutting the records into pieces")
+    count = vectors_per_device(len(firsts), 0, settings, tuning)
+    pieces = segmentation.cut(local.graph, count, local.points, least, tuning.most_parts, rng)
+    links = piece_links(local.graph, pieces)
+    pieces = segmentation.enforce_floor(
+        links, local.extended(pieces), distinct.index, groups, least
     )
-    return upload, distinct.spread(pieces), graph
+    blur = Blur(distinct.points, pieces, donors, "fed-sc-plus", tuning.blur)
+    upload = typed(
+        **view.describe(blur),
+        sizes=blur.sizes,
+        links=np.round(segmentation.link_shares(local.graph, pieces[local.sample]) * LINK_LEVELS),
+        structure=dependence(points, firsts, settings.kind or "signal"),
+    )
+    return upload, distinct.spread(pieces), local.whole()
 
 
-def _view(distinct: Directions, kind: Kind) -> SignalView | FeatureView:
+def _view(
+    records: Points, donors: Array | None, settings: FedSCPlusSettings, tuning: Tuning
+) -> tuple[SignalView | FeatureView, LocalGraph]:
     progress("finding each record's neighbours")
-    return SignalView(distinct.points) if kind == "signal" else FeatureView(distinct.points, kind)
+    view = (
+        SignalView(records, donors, tuning)
+        if settings.recipe.subspaces
+        else FeatureView(records, donors, settings, tuning)
+    )
+    return view, LocalGraph(view.coordinates, view.graph, tuning.most_in_graph)
 
 
-def vectors_per_device(points: int, classes: int, settings: FedSCPlusSettings) -> int:
-    return segmentation.piece_count(points, settings.min_cluster_size)
+def vectors_per_device(
+    points: int, classes: int, settings: FedSCPlusSettings, tuning: Tuning
+) -> int:
+    size = settings.min_cluster_size * settings.recipe.piece_size * tuning.piece_growth
+    return segmentation.piece_count(min(points, tuning.most_in_graph), size)
 
 
 def seconds(points: float, features: float) -> float:

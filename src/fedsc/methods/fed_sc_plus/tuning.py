@@ -1,0 +1,43 @@
+"""The values that were chosen by experiment. benchmarks/accuracy/ablation.py varies them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # On a device
+    most_skewness: float = 1.0  # of a table's column, beyond which it is logged
+    blur: float = 1.0  # in records' worth
+    neighbours: int = 10
+    gamma: float = 3.0  # so that a signal is explained by a few close ones, and its noise by none
+    l1_ratio: float = 0.3
+    most_in_graph: int = 20_000  # records; the others hang on to their nearest
+    most_parts: int = 48  # of one spectral cut; more are reached by cutting the parts again
+    piece_growth: float = 1.0  # times the kind's own size of a piece
+
+    # The server's graph of pieces
+    link_weight: float = 1.5  # of all links, against all of the graph
+    span_link_weight: float = 0.5  # a span, unlike a mean, already describes all of its class
+    link_metric: bool = True  # whiten by the differences between linked pieces
+    pieces_per_neighbour: int = 30
+    height: float = 0.7  # of the homogeneous coordinate
+    refits: int = 2  # of the devices' shifts to the clusters
+
+    # The mixture
+    starts: int = 10
+    variance_pooling: float = 0.5  # how far a class's variances are pulled to the common ones
+    most_unprojected: int = 40  # numbers; more are cut to their principal axes
+
+    # The judge. Margins are in modularity.
+    scatter_weight: float = 0.3  # of the logarithm of the pieces' scatter about their clusters
+    rival_margin: float = 0.12  # for the graph or the mixture, where the other suits the kind
+    least_asymmetry: float = 0.1  # from which centred devices count as holding the same classes
+    shift_margin: float = 0.03  # for a batch correction if they do
+    doubtful_shift_margin: float = 0.35  # and if not
+    clean_cut: float = 0.02  # share of the edges between subspaces
+
+    # Labelling by the graph's clusters
+    sharpness: float = 18.0  # turns whitened cosines into log-probabilities
+    piece_vote: float = 0.15  # against a record's own scores
+    walk: tuple[float, int] = 0.7, 8  # the neighbours' weight, and the steps
+    private_walk: tuple[float, int] = 0.9, 20  # the prototypes are noisy, and the graph is not
