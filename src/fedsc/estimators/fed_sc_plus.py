@@ -38,7 +38,7 @@ class FedSCPlus(FederatedEstimator):
         self,
         n_clusters: int | str = 8,
         *,
-        kind: str = "signal",
+        kind: str | None = None,
         levels: Any = None,
         batch: str = "auto",
         min_cluster_size: int = 10,

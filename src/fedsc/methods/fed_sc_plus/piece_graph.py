@@ -58,8 +58,9 @@ class MeanGraph:
         return with_links(graph, self.pool, self.tuning.link_weight)
 
     def labels(self, count: int, components: list[Component] | None = None) -> Array:
-        if self.pool.settings.recipe.nested:
-            return self._tree.cut(count)
+        # Under ε the small pieces are the noisiest, and a tree would give each a branch.
+        if self.pool.settings.recipe.nested and self.pool.settings.epsilon is None:
+            return self.tree.cut(count)
         rng = np.random.default_rng(self.seed)
         found = diffusion_clustering(self.graph, count, self.points, rng, components)
         return np.unique_inverse(found)[1]
@@ -82,7 +83,7 @@ class MeanGraph:
         }
 
     @cached_property
-    def _tree(self) -> AverageLinkage:
+    def tree(self) -> AverageLinkage:
         return AverageLinkage(self.points, np.random.default_rng(self.seed))
 
     def _link_metric(self) -> Array:
@@ -95,7 +96,7 @@ class MeanGraph:
     def _nearest(self, rows: Array, count: int) -> tuple[Array, Array]:
         cosines, devices = self.points[rows] @ self.points.T, self.pool.devices
         cosines[np.arange(len(rows)), rows] = -1
-        if self.corrected:
+        if self.corrected or self.tuning.bar:
             # A device with most of the pieces has too few others to draw on, and one whose
             # records are all alike may be the only one with their class.
             barred = (np.bincount(devices) <= 2 / 3 * len(devices)) & ~self.pool.single_class

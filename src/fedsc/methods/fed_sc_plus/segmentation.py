@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.federation.pieces import merge_small_pieces, piece_links
+from fedsc.numerics.components import component_labels
 from fedsc.numerics.diffusion import cluster_means
-from fedsc.numerics.graphs import edge_list
+from fedsc.numerics.graphs import csr_parts, edge_list
 from fedsc.numerics.neighbours import QUERY_BLOCK, strongest
 from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.spectral import spectral_clustering
@@ -56,19 +57,28 @@ def piece_count(points: int, size: float) -> int:
 def cut(
     graph: Graph, count: int, points: Array, least: int, most_parts: int, rng: np.random.Generator
 ) -> Array:
-    """About `count` pieces, of `least` records or more."""
-    if count <= most_parts:
-        return _topped_up(spectral_clustering(graph, count, points, rng), points, least)
-    parts = spectral_clustering(graph, most_parts // 2, points, rng)
-    pieces = np.empty_like(parts)
-    used = 0
+    """About `count` pieces. Those with fewer than `least` records are topped up from the others."""
+    parts = _components(graph, least) if least else np.zeros(len(points), np.int64)
+    if not parts.any():  # or else topping up would reach across a gap
+        if count <= most_parts:
+            pieces = spectral_clustering(graph, count, points, rng)
+            return _topped_up(pieces, points, least) if least else pieces
+        parts = spectral_clustering(graph, most_parts // 2, points, rng)
+    pieces, used = np.empty_like(parts), 0
     for part in np.unique(parts):
         nodes = np.flatnonzero(parts == part)
-        share = min(count - 1, round(count * len(nodes) / len(parts)), len(nodes) // least)
+        share = min(count - 1, round(count * len(nodes) / len(parts)), len(nodes) // (least or 1))
         own = cut(graph[nodes][:, nodes], max(share, 1), points[nodes], least, most_parts, rng)
         pieces[nodes] = used + own
         used += own.max() + 1
     return pieces
+
+
+def _components(graph: Graph, least: int) -> Array:
+    """Those too small for a piece go with the largest."""
+    parts = component_labels(*csr_parts(graph)[1:])[0].astype(np.int64)
+    sizes = np.bincount(parts)
+    return np.unique_inverse(np.where(sizes[parts] < least, sizes.argmax(), parts))[1]
 
 
 def _topped_up(pieces: Array, points: Array, least: int) -> Array:

@@ -97,7 +97,8 @@ def _blurred_upload(
     view, local = _view(distinct.points, donors, settings, tuning)
     progress("cutting the records into pieces")
     count = vectors_per_device(len(firsts), 0, settings, tuning)
-    pieces = segmentation.cut(local.graph, count, local.points, least, tuning.most_parts, rng)
+    filled = 0 if settings.recipe.subspaces else least  # the nearest centre is no guide to a span
+    pieces = segmentation.cut(local.graph, count, local.points, filled, tuning.most_parts, rng)
     links = piece_links(local.graph, pieces)
     pieces = segmentation.enforce_floor(
         links, local.extended(pieces), distinct.index, groups, least

@@ -21,6 +21,8 @@ class Tuning:
     link_metric: bool = True  # whiten by the differences between linked pieces
     pieces_per_neighbour: int = 30
     height: float = 0.7  # of the homogeneous coordinate
+    bar: bool = False
+    pm: bool = True
     refits: int = 2  # of the devices' shifts to the clusters
 
     # The mixture
