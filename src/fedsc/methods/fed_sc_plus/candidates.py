@@ -74,7 +74,7 @@ def merit(projection: Projection, evidence: Agreement, candidate: Candidate) -> 
 def suits_mixture(projection: Projection) -> bool:
     """A table's few columns are each worth modelling. Principal axes are not."""
     settings = projection.pool.settings
-    return (settings.recipe.columns and not projection.reduced) or (settings.epsilon is not None and projection.pool.tuning.pm)
+    return settings.recipe.columns and not projection.reduced and settings.epsilon is None
 
 
 def modularity(pool: Pool, labels: Array) -> float:

@@ -23,15 +23,11 @@ _TOTAL_SHARE = 0.01  # of the total scatter, added where the other kinds say too
 
 
 class MeanGraph:
-    """The pieces' means, in a space where what differs between linked pieces counts for less.
-
-    With `shifts`, batch effects are taken to be there. Those are removed, and since some will
-    remain, a piece's neighbours come from other devices.
-    """
+    """The pieces' means, in a space where what differs between linked pieces counts for less."""
 
     def __init__(self, projection: Projection, count: int, shifts: Array | None, seed: int) -> None:
         self.projection, self.pool, self.seed = projection, projection.pool, seed
-        self.corrected, self.tuning = shifts is not None, self.pool.tuning
+        self.tuning = self.pool.tuning
         self.centre = projection.points.mean(axis=0)
         centred = projection.points - self.centre
         self.axes = leading_axes(centred, axis_count(self.pool.settings.recipe.graph_axes, count))
@@ -96,7 +92,7 @@ class MeanGraph:
     def _nearest(self, rows: Array, count: int) -> tuple[Array, Array]:
         cosines, devices = self.points[rows] @ self.points.T, self.pool.devices
         cosines[np.arange(len(rows)), rows] = -1
-        if self.corrected or self.tuning.bar:
+        if self.tuning.other_devices_only:
             # A device with most of the pieces has too few others to draw on, and one whose
             # records are all alike may be the only one with their class.
             barred = (np.bincount(devices) <= 2 / 3 * len(devices)) & ~self.pool.single_class
@@ -134,6 +130,6 @@ def with_links(graph: Graph, pool: Pool, link_weight: float) -> Graph:
     totals = np.bincount(pool.devices, degrees)[pool.devices[rows]]
     surplus = np.maximum(weights - degrees[rows] * degrees[columns] / totals, 0)
     # Faint links stay faint: they are all that lies between a small device's classes.
-    usual = weights.sum() * max(1, size / np.sqrt(shares).sum())
+    usual = weights.sum() * max(1, pool.tuning.faint_links * size / np.sqrt(shares).sum())
     surplus *= link_weight * (graph.sum() or 1) / usual
     return graph + sparse.csr_array((surplus, (rows, columns)), shape=graph.shape)

@@ -18,11 +18,11 @@ class Tuning:
     # The server's graph of pieces
     link_weight: float = 1.5  # of all links, against all of the graph
     span_link_weight: float = 0.5  # a span, unlike a mean, already describes all of its class
+    faint_links: float = 0.3  # a piece's sum of roots of links, below which they weigh less
     link_metric: bool = True  # whiten by the differences between linked pieces
     pieces_per_neighbour: int = 30
     height: float = 0.7  # of the homogeneous coordinate
-    bar: bool = False
-    pm: bool = True
+    other_devices_only: bool = True  # a device's pieces share its batch effects, and have links
     refits: int = 2  # of the devices' shifts to the clusters
 
     # The mixture
