@@ -9,7 +9,7 @@ _MOST_LEAVES = 4000  # the tree needs all pairs
 
 
 class AverageLinkage:
-    """Of unit-length points. Those beyond a sample join the cluster with the closest mean."""
+    """Points beyond a sample join the cluster whose mean is at the smallest angle."""
 
     def __init__(self, points: Array, rng: np.random.Generator) -> None:
         from scipy.cluster.hierarchy import linkage  # slow to import, and seldom needed
@@ -17,6 +17,11 @@ class AverageLinkage:
         self.points = points
         self.leaves = np.sort(rng.permutation(len(points))[:_MOST_LEAVES])
         self.merges = linkage(points[self.leaves], "average") if len(points) > 1 else None
+
+    def gap(self, count: int) -> float:
+        """The height of the first merge that `cut` leaves undone, over that of the last one made."""
+        assert self.merges is not None
+        return float(self.merges[1 - count, 2] / max(self.merges[-count, 2], 1e-30))
 
     def cut(self, count: int) -> Array:
         from scipy.cluster.hierarchy import fcluster

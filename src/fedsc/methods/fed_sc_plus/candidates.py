@@ -13,8 +13,10 @@ from fedsc.methods.fed_sc_plus.pool import Pool, Projection
 from fedsc.methods.fed_sc_plus.spans import SpanGraph
 from fedsc.numerics.diffusion import cluster_means, members
 from fedsc.numerics.graphs import edge_list, share_within
+from fedsc.numerics.linkage import AverageLinkage
 from fedsc.numerics.points import Array, Graph, squared_lengths
 
+_MOST_LINKED = 2000  # pieces, for a tree that needs all pairs
 _APART = 0.8  # share of the edges within devices
 
 
@@ -40,7 +42,8 @@ def choose(pool: Pool, count: int, seed: int) -> Choice:
 
     def by_means() -> Candidate:
         found = _candidates(projection, count, corrections(pool, evidence), seed)
-        return max(found, key=partial(merit, projection, evidence))
+        best = max(found, key=partial(merit, projection, evidence))
+        return _by_gaps(projection, count, best, seed) or best
 
     winner = _spans_or(by_means, pool, count, seed) if pool.two_sided else by_means()
     return Choice(winner, projection, evidence)
@@ -60,14 +63,13 @@ def merit(projection: Projection, evidence: Agreement, candidate: Candidate) -> 
     They cannot say whether one device's cluster is another's, which the scatter does.
     """
     pool, tuning = projection.pool, projection.pool.tuning
-    score = modularity(pool, candidate.labels)
+    score = device_modularity(pool, candidate.labels)
     score -= tuning.scatter_weight * np.log(_scatter(projection, candidate))
     if (candidate.shares is not None) != suits_mixture(projection):
         score -= tuning.rival_margin
     if candidate.shifts is not None:
         # Any lump can be cut, so a shift that lays unlike devices over each other gains too.
-        alike = evidence.centred - evidence.mirrored > tuning.least_asymmetry
-        score -= tuning.shift_margin if alike else tuning.doubtful_shift_margin
+        score -= np.interp(evidence.centred - evidence.mirrored, *tuning.shift_margins)
     return score
 
 
@@ -77,7 +79,7 @@ def suits_mixture(projection: Projection) -> bool:
     return settings.recipe.columns and not projection.reduced and settings.epsilon is None
 
 
-def modularity(pool: Pool, labels: Array) -> float:
+def device_modularity(pool: Pool, labels: Array) -> float:
     """Newman's, of each device's graph of records as the links give it, averaged over devices."""
     rows, columns, shares = edge_list(pool.links)
     devices, weights = pool.devices, pool.weights
@@ -124,6 +126,24 @@ def _by_graph(projection: Projection, count: int, shifts: Array | None, seed: in
         graph = MeanGraph(projection, count, shifts, seed)
         labels = graph.labels(count)
     return Candidate(labels, partial(graph.scorer, labels), shifts, graph=lambda: graph.graph)
+
+
+def _by_gaps(projection: Projection, count: int, best: Candidate, seed: int) -> Candidate | None:
+    """The clusters that wide gaps leave, if `best` has swallowed one that several devices have.
+
+    Modularity would rather halve a large class than set a rare one apart.
+    """
+    pool = projection.pool
+    if not 1 < count < len(pool.devices) <= _MOST_LINKED:
+        return None
+    graph = MeanGraph(projection, count, best.shifts, seed)
+    tree = AverageLinkage(graph.whitened, np.random.default_rng(seed))
+    labels = tree.cut(count)
+    holders = np.count_nonzero((members(labels) @ members(pool.devices).T).toarray(), axis=1)
+    majorities = (members(best.labels) @ members(labels).T).toarray().argmax(axis=1)
+    if tree.gap(count) < pool.tuning.wide_gap or holders.min() < 2 or len(set(majorities)) == count:
+        return None
+    return Candidate(labels, partial(graph.scorer, labels), best.shifts, graph=lambda: graph.graph)
 
 
 def _by_mixture(mixture: Mixture, corrected: bool) -> Candidate:

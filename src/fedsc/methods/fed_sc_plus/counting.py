@@ -1,40 +1,77 @@
-"""On the server: how many clusters the pieces have."""
+"""On the server: how many clusters the pieces have.
 
-from functools import partial
+Four criteria are added up, since they err in different ways. Modularity misses small clusters among
+many, the silhouette follows the points' geometry rather than the graph, the devices' own graphs
+cannot see across devices, and the eigengap is exact for clean clusters and erratic for others.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fedsc.methods.fed_sc_plus.candidates import choose
+from fedsc.methods.fed_sc_plus.candidates import choose, device_modularity
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
 from fedsc.methods.fed_sc_plus.pool import Pool, Projection
 from fedsc.methods.fed_sc_plus.spans import SpanGraph
-from fedsc.numerics.cluster_count import favourite_counts
+from fedsc.numerics.cluster_count import eigengaps, modularity, silhouette
 from fedsc.numerics.diffusion import eigenpairs_for
 from fedsc.numerics.points import Array
 from fedsc.numerics.spectral import smallest_eigenvalues
 
 MOST_CANDIDATES = 200
 _FIRST_CANDIDATES = 40
+_EVERY_COUNT = 20  # beyond this, the counts that are tried lie 10% apart
 
 
-def estimate_counts(pool: Pool, seed: int) -> tuple[Array, int]:
-    """The criteria's numbers of clusters, and the largest that was considered."""
+class Evidence(NamedTuple):
+    counts: Array  # from 1, without gaps
+    support: Array  # 1 for the best
 
-    def by(graph: MeanGraph | SpanGraph, most: int) -> tuple[Array, int]:
-        most = min(most, max(len(pool.devices) // 2, 1))
-        components = eigenpairs_for(graph.graph, most)
-        eigenvalues = smallest_eigenvalues(components, most + 1)
-        if len(components) > most or len(eigenvalues) < 3:
-            return np.full(3, min(max(len(components), 1), most)), most
-        cluster = partial(graph.labels, components=components)
-        return favourite_counts(graph.graph, graph.points, eigenvalues, cluster), most
+    @property
+    def best(self) -> int:
+        return int(self.counts[self.support.argmax()])
 
+
+def weigh_counts(pool: Pool, seed: int) -> Evidence:
     if pool.two_sided:
-        found = by(SpanGraph(pool, seed), MOST_CANDIDATES)
-        if found[0][0] == found[0][1]:  # subspaces stand apart, so the graph's criteria agree
-            return np.full(3, found[0][0]), found[1]
-    first = choose(pool, min(3, len(pool.devices)), seed)
-    found = by(MeanGraph(first.projection, 1, first.winner.shifts, seed), _FIRST_CANDIDATES)
-    if np.median(found[0]) > _FIRST_CANDIDATES / 2 or found[0][0] == _FIRST_CANDIDATES:
-        return by(MeanGraph(Projection.of(pool, 100), 100, None, seed), MOST_CANDIDATES)
+        graph = SpanGraph(pool, seed).graph
+        most = _limited(MOST_CANDIDATES, pool)
+        gaps = eigengaps(smallest_eigenvalues(eigenpairs_for(graph, most), most + 1), most)
+        if gaps.argmax() and gaps.max() > pool.tuning.clean_eigengap:  # subspaces stand apart
+            return Evidence(np.arange(1, most + 1), gaps / gaps.max())
+    # Whether there are batch effects hardly depends on the count.
+    shifts = choose(pool, min(3, len(pool.devices)), seed).winner.shifts
+    found = _weigh(MeanGraph(Projection.of(pool, 1), 1, shifts, seed), _FIRST_CANDIDATES)
+    if found.best > 0.75 * _FIRST_CANDIDATES and shifts is None:  # so many need more axes
+        many = MOST_CANDIDATES // 2
+        return _weigh(MeanGraph(Projection.of(pool, many), many, None, seed), MOST_CANDIDATES)
     return found
+
+
+def _limited(most: int, pool: Pool) -> int:
+    return min(most, max(len(pool.devices) // 2, 1))
+
+
+def _weigh(graph: MeanGraph, most: int) -> Evidence:
+    pool, most = graph.pool, _limited(most, graph.pool)
+    counts, components = np.arange(1, most + 1), eigenpairs_for(graph.graph, most)
+    if most < 2:
+        return Evidence(counts, np.ones(1))
+    gaps = eigengaps(smallest_eigenvalues(components, most + 1), most)
+    spaced = np.round(_EVERY_COUNT * 1.1 ** np.arange(30)).astype(int).tolist()
+    tried = {*range(2, _EVERY_COUNT), *spaced, int(gaps[1:].argmax()) + 2}
+    scores = {}
+    for count in sorted(count for count in tried if count <= most):
+        labels = graph.labels(count, components)
+        scores[count] = np.dot(
+            pool.tuning.count_weights,
+            [
+                modularity(graph.graph, labels),
+                silhouette(graph.points, labels),
+                device_modularity(pool, labels),
+                gaps[count - 1],
+                -np.log(count),
+            ],
+        )
+    curve = np.interp(counts, list(scores), list(scores.values()), left=-np.inf)
+    return Evidence(counts, np.exp(4 * (curve - curve.max())))

@@ -48,7 +48,6 @@ class Recipe:
     by_direction: bool = False  # a rescaled record is a copy, and zero is no record
     columns: bool = False  # features may have gaps, levels and skew
     piece_size: float = 1.0  # aimed for, in multiples of the floor
-    device_axes: int = 30
     # At the server: at least so many principal axes, and so many for each cluster.
     axes: tuple[int, int] = 30, 2
     graph_axes: tuple[int, int] = 30, 2
@@ -63,7 +62,6 @@ KINDS: dict[Kind, Recipe] = {  # in the order in which states number them
         _log_normalised,
         _gene_scales,
         by_direction=True,
-        device_axes=15,
         graph_axes=(10, 1),
         nested=True,
     ),

@@ -42,7 +42,9 @@ class MixtureFitter:
         self.numbers, self.by_device = projection.numbers, members(pool.devices)
         self.seen = np.broadcast_to(pool.seen @ squares, projection.points.shape)
         self.means = (projection.points / np.maximum(self.seen, 1e-9)).astype(np.float64)
-        self.within = (pool.within @ squares)[pool.devices]
+        # A whole number stands for an interval, or a class of one value would be infinitely likely.
+        rounding = pool.discrete * pool.scaling["factors"] ** 2 / 12
+        self.within = ((pool.within + rounding) @ squares)[pool.devices]
         self.chances = np.clip(pool.scaling["centre"][levels], 0, 1)
         features = column_features(pool.settings.levels, len(squares))[levels]
         self.siblings = (features[:, None] == features).astype(np.float64)

@@ -35,7 +35,8 @@ class MeanGraph:
         metric = self._link_metric()
         if shifts is not None:
             self.centred -= (shifts @ self.axes)[self.pool.devices]
-        self.points = unit_rows(homogeneous(self.centred @ metric, self.tuning.height), np.float32)
+        self.whitened = self.centred @ metric
+        self.points = unit_rows(homogeneous(self.whitened, self.tuning.height), np.float32)
 
     @cached_property
     def graph(self) -> Graph:

@@ -31,6 +31,7 @@ class Pool:
     means: Array  # of each piece, scaled; 0 for a gap
     seen: Array  # the share of each piece that has each value; one row if there are no gaps
     within: Array  # of each device: each feature's variance about its pieces' means, scaled
+    discrete: Array  # which columns have a few whole numbers at every device
     weights: Array  # the sizes, bounded
     devices: Array  # of each piece
     links: Graph
@@ -68,6 +69,7 @@ class Pool:
             means=np.concatenate([scaled_means(upload, scaling) for upload in uploads]),
             seen=seen,
             within=within,
+            discrete=np.min([upload.get("discrete", 0 * seen[0]) for upload in uploads], axis=0),
             weights=weights,
             devices=devices,
             links=links,

@@ -6,7 +6,7 @@ from fedsc.errors import InputError, progress, warn_count
 from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.federation.pieces import MOST_COMPARED
 from fedsc.methods.fed_sc_plus.candidates import Choice, choose
-from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, estimate_counts
+from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, Evidence, weigh_counts
 from fedsc.methods.fed_sc_plus.model import FEWEST_SHIFTED, PREFIX, describe_clusters, fitted_shift
 from fedsc.methods.fed_sc_plus.pool import Pool, scaled_means
 from fedsc.methods.fed_sc_plus.private import mean_noise
@@ -14,7 +14,6 @@ from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, ex
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
-from fedsc.numerics.cluster_count import support
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array
 from fedsc.numerics.standardising import Standardised
@@ -22,6 +21,7 @@ from fedsc.verdict.gaps import beyond_chance
 from fedsc.verdict.odd_sites import Oddity, oddities
 from fedsc.verdict.pieces import Pieces
 
+_PLAUSIBLE = 0.8  # of the best count's support
 _FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked
 
 
@@ -41,12 +41,12 @@ def combine(
         pooled, pieces = usual, Pieces.of([uploads[d] for d in usual], piece_means, settings)
     pool = Pool.of([uploads[device] for device in pooled], settings, tuning)
 
-    estimates, most = np.ones(0, int), 0
+    evidence = Evidence(np.empty(0, int), np.empty(0))
     if estimate or counts.sum() <= _FEW_PIECES:
         progress("weighing the number of clusters")
-        estimates, most = estimate_counts(pool, seed)
+        evidence = weigh_counts(pool, seed)
     if estimate:
-        n_clusters = int(np.median(estimates))
+        n_clusters = evidence.best
         warn_count(
             n_clusters * (n_clusters == MOST_CANDIDATES),
             "clusters are the most that auto considers; give n_clusters if there may be more",
@@ -68,12 +68,11 @@ def combine(
         reply["labels"] = fields["labels"].astype(np.int32)
         replies.append(reply if trusted and not odd[device] else reply.distrusted())
 
-    candidates = np.arange(1, most + 1)
     state = ServerState(
         labels=np.concatenate([reply["labels"] for reply in replies]).astype(np.int64),
-        candidates=candidates,
-        evidence=support(candidates, estimates) if most else np.empty(0),
-        estimates=estimates,
+        candidates=evidence.counts,
+        evidence=evidence.support,
+        estimates=evidence.counts[evidence.support > _PLAUSIBLE],
         odd=odd,
         mixture=np.array([winner.shares is not None]),
         batch_corrected=np.array([winner.shifts is not None]),

@@ -8,6 +8,7 @@ class Tuning:
     # On a device
     most_skewness: float = 1.0  # of a table's column, beyond which it is logged
     blur: float = 1.0  # in records' worth
+    device_axes: int = 30
     neighbours: int = 10
     gamma: float = 3.0  # so that a signal is explained by a few close ones, and its noise by none
     l1_ratio: float = 0.3
@@ -33,10 +34,14 @@ class Tuning:
     # The judge. Margins are in modularity.
     scatter_weight: float = 0.3  # of the logarithm of the pieces' scatter about their clusters
     rival_margin: float = 0.12  # for the graph or the mixture, where the other suits the kind
-    least_asymmetry: float = 0.1  # from which centred devices count as holding the same classes
-    shift_margin: float = 0.03  # for a batch correction if they do
-    doubtful_shift_margin: float = 0.35  # and if not
+    # For a batch correction, from one asymmetry of the centred devices' agreement to another.
+    shift_margins: tuple[tuple[float, float], tuple[float, float]] = (0.02, 0.1), (0.35, 0.03)
+    wide_gap: float = 1.4  # between clusters, over the widest within one
     clean_cut: float = 0.02  # share of the edges between subspaces
+
+    # `auto`: of modularity, the silhouette, the devices' modularity, the eigengap and -log L
+    count_weights: tuple[float, ...] = 1, 2, 1, 0.5, 0.1
+    clean_eigengap: float = 0.3
 
     # Labelling by the graph's clusters
     sharpness: float = 18.0  # turns whitened cosines into log-probabilities

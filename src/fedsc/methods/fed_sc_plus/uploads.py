@@ -50,6 +50,9 @@ FIELDS = {
     "seen": Field(
         "float32", ("pieces", "features"), "the share of a piece that has a value", 0, 1, True, True
     ),
+    "discrete": Field(
+        "uint8", ("features",), "1 for a column of a few whole numbers", 0, 1, True, True
+    ),
     "cofactors": Field(
         "float64", ("features",), "each skewed column's rough size", 0, _LARGEST, True, True
     ),

@@ -20,7 +20,7 @@ from fedsc.numerics.graphs import coefficient_graph, neighbour_graph
 from fedsc.numerics.lasso import self_expression
 from fedsc.numerics.neighbours import nearest_neighbours
 from fedsc.numerics.points import Array, Graph, Points, dense, unit_rows
-from fedsc.numerics.standardising import Standardised, homogeneous, moments
+from fedsc.numerics.standardising import Standardised, few_valued, homogeneous, moments
 from fedsc.numerics.whitening import RowCentred, leading_coordinates, root_coordinates
 
 _NARROW = 256  # up to this many features, double precision costs next to nothing
@@ -76,6 +76,7 @@ class FeatureView:
         self, records: Points, donors: Array | None, settings: FedSCPlusSettings, tuning: Tuning
     ) -> None:
         recipe, width = settings.recipe, records.shape[1]
+        self.unclipped, self.columns = records, recipe.columns
         self.tuning, self.features = tuning, column_features(settings.levels, width)
         self.records, self.cofactors = winsorised(records, donors), np.zeros(width)
         if recipe.columns:
@@ -85,7 +86,7 @@ class FeatureView:
         centre, spread = moments(values)
         # Unscaled, two levels lie as far apart as two standardised numbers typically do.
         scales = np.where(level_columns(settings.levels, width), 1, recipe.scales(spread))
-        places = leading_coordinates(Standardised.of(values, centre, scales), recipe.device_axes)
+        places = leading_coordinates(Standardised.of(values, centre, scales), tuning.device_axes)
         places += _JITTER * np.random.default_rng(0).standard_normal(places.shape, np.float32)
         self.coordinates = unit_rows(homogeneous(places), np.float32)
 
@@ -95,6 +96,8 @@ class FeatureView:
 
     def describe(self, blur: Blur) -> dict[str, Array]:
         fields = Moments.of(self.records, blur, self.features).fields(blur.sizes)
+        if self.columns:
+            fields["discrete"] = few_valued(dense(self.unclipped))
         if (skewed := self.cofactors > 0).any():
             values = logged(self.records[:, skewed], self.cofactors[skewed])
             logs = Moments.of(values, blur, np.arange(values.shape[1]))
