@@ -11,8 +11,7 @@ from sklearn.preprocessing import scale
 from fedsc import FedSCPlus, FedSCWarning, InputError
 from fedsc.evaluation.scores import accuracy
 from fedsc.methods.fed_sc_plus import server
-from fedsc.numerics.cluster_count import favourite_counts, modularity, silhouette, walk_bits
-from fedsc.numerics.echo import Strength, echo, strength
+from fedsc.numerics.cluster_count import eigengaps, modularity, silhouette
 from fedsc.numerics.points import unit_rows
 from fedsc.numerics.standardising import moments
 
@@ -102,37 +101,13 @@ def test_devices_beyond_the_servers_sample_are_labelled_as_well(monkeypatch):
         assert accuracy(np.concatenate(truth), np.concatenate(model.labels_)) > 99
 
 
-def test_the_echo_of_independent_features_stays_within_its_error():
-    rng = np.random.default_rng(0)
-    results = [echo(scale(rng.exponential(size=(100, 10))), np.arange(100)) for _ in range(200)]
-    found, errors = np.transpose(results)
-    assert abs(found.mean()) < errors.mean() / 3
-    assert errors.mean() / 2 < found.std() < errors.mean()
-    assert strength(np.array(results[:5])) == Strength.NONE
-    assert strength(echo(scale(blobs(ALL)[0][0]), np.arange(160))[None]) == Strength.CLEAR
-
-
 def test_the_criteria_have_their_known_values():
     two_triangles = sparse.csr_array(np.kron(np.eye(2), 1 - np.eye(3)))
     assert modularity(two_triangles, np.arange(6) // 3) == pytest.approx(0.5)
-    assert walk_bits(two_triangles, np.arange(6) // 3) == pytest.approx(-1 + 2 / 6)
-    assert walk_bits(two_triangles[:3, :3], np.arange(3)) == pytest.approx(np.log2(6) - 1)
+    assert eigengaps(np.array([0, 0, 0.5]), 3).tolist() == [0, 0.875, 0.125]
     (points, *_), (labels, *_) = blobs(ALL, width=200)
     unit = unit_rows(points)
     assert silhouette(unit, labels) == pytest.approx(silhouette_score(unit, labels), abs=0.005)
-
-
-@pytest.mark.parametrize(("cliques", "first"), [(29, 29), (12, 2)])
-def test_among_dozens_of_clusters_a_broad_eigengap_is_passed_over(cliques, first):
-    truth = np.arange(6 * cliques) // 6
-    graph = sparse.csr_array((truth[:, None] == truth) + 1e-3)
-    eigenvalues = np.r_[0, 0, np.full(2 * cliques, 0.5)]
-
-    def runs(count):
-        return np.arange(len(truth)) * count // len(truth)
-
-    found = favourite_counts(graph, np.eye(cliques)[truth], eigenvalues, runs)
-    assert found.tolist() == [first, cliques, cliques]
 
 
 def test_sparse_moments_are_those_of_numpy():

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from fedsc.errors import warn_count
 from fedsc.federation.messages import LocalState, Reply
 from fedsc.federation.pieces import warn_unlabelled
-from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, recipe_of
+from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, coordinates, recipe_of
 from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_lengths, unit_rows
@@ -62,13 +62,7 @@ def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
 
 def embed(points: Points, state: LocalState, reply: Reply) -> Array | None:
     """The points on axes that all devices share, less the device's shift. None without a scorer."""
-    if not _has_scorer(reply):
-        return None
-    records = Scaled.of(points, state, reply)
-    if "axes" in reply:
-        return records.times(reply["axes"]).astype(np.float32)
-    scores = cluster_scores(records, reply)
-    return (scores - scores.mean(axis=1, keepdims=True)).astype(np.float32)
+    return coordinates(Scaled.of(points, state, reply), reply) if _has_scorer(reply) else None
 
 
 def with_own_shares(likelihoods: Array, expected: Array) -> Array:

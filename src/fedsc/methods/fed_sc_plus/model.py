@@ -18,7 +18,7 @@ from fedsc.federation.messages import ServerState
 from fedsc.methods.fed_sc_plus.candidates import Choice
 from fedsc.methods.fed_sc_plus.kinds import KINDS
 from fedsc.methods.fed_sc_plus.labelling import decide_each, with_own_shares
-from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, explained
+from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, coordinates, explained
 from fedsc.numerics.diffusion import members
 from fedsc.numerics.points import Array, Points, squared_lengths
 from fedsc.numerics.standardising import Standardised, reciprocal
@@ -32,6 +32,7 @@ class Applied(NamedTuple):
     labels: Array
     confidence: Array
     fit: float  # on the scale of the model's own
+    embedding: Array
 
 
 def describe_clusters(choice: Choice, scorer: dict[str, Array]) -> dict[str, Array]:
@@ -87,7 +88,7 @@ def apply_model(points: Points, model: Arrays) -> Applied:
         )
     likelihoods = softmax(cluster_scores(records, model), axis=1)
     labels, confidence = decide_each(with_own_shares(likelihoods, model["shares"]), points, model)
-    return Applied(labels, confidence, _fit(records, labels, model))
+    return Applied(labels, confidence, _fit(records, labels, model), coordinates(records, model))
 
 
 def fitted_shift(records: Scaled, model: Arrays) -> Array:

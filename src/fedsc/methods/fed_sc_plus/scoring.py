@@ -90,3 +90,11 @@ def explained(records: Scaled, bases: Arrays) -> Array:
     """(records, clusters): the squared length that lies in each cluster's subspace."""
     squares = records.times(bases["prototypes"].T) ** 2
     return np.add.reduceat(squares, first_rows(bases["owners"]), axis=1)
+
+
+def coordinates(records: Scaled, scorer: Arrays) -> Array:
+    """On the shared axes or, for signals, which have none, by their scores."""
+    if "axes" in scorer:
+        return records.times(scorer["axes"]).astype(np.float32)
+    scores = cluster_scores(records, scorer)
+    return (scores - scores.mean(axis=1, keepdims=True)).astype(np.float32)
