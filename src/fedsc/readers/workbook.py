@@ -62,8 +62,10 @@ def _sheet(book: CalamineWorkbook, reading: Reading) -> tuple[str, list[list[str
 
 def _text(value: Any) -> str:
     """A stored number gets a fourth decimal, so that 1.234 cannot be taken for thousands."""
-    text = cell_text(value)
-    return f"{text}0" if type(value) is float and GROUPED.fullmatch(text) else text
+    if type(value) is not float or value.is_integer():
+        return cell_text(value)
+    text = repr(value)
+    return f"{text}0" if len(text) < 9 and GROUPED.fullmatch(text) else text
 
 
 def _pad_as_shown(path: Path, sheet: str, rows: list[list[str]]) -> None:
