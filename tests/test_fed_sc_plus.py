@@ -75,8 +75,10 @@ def test_predict_refuses_what_it_cannot_label():
     model = FedSCPlus(5, random_state=0).fit(devices)
     with pytest.raises(InputError, match=r"1 array.* 8 devices"):
         model.predict(devices[:1])
+    with pytest.raises(InputError, match=r"device x: .*7 features.* 40"):
+        model.predict({"x": devices[0][:, :7]})
     with pytest.raises(InputError, match="device x was not in the round"):
-        model.predict({"x": devices[0]})
+        FedSCPlus(5, reply="labels", random_state=0).fit(devices).predict({"x": devices[0]})
     with pytest.raises(InputError, match=r"device 0: .*7 features.* 40"):
         model.predict({"0": devices[0][:, :7]})
     with pytest.warns(FedSCWarning, match="1 point.* all zero"):

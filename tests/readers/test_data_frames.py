@@ -54,3 +54,18 @@ def test_frames_give_the_labels_of_their_matrices_also_in_predict(labs):
     np.testing.assert_equal(fitted.predict({"0": new}), expected)
     with pytest.warns(FedSCWarning, match="60 cell.* of 'ward' have a level that fit did not see"):
         fitted.predict({"0": new.assign(ward="c")})
+
+
+@pytest.mark.slow
+def test_a_device_that_took_no_part_is_labelled_from_the_model(labs):
+    *frames, new = (labs(seed, ward=["a", "b", "b"]).drop(columns="id") for seed in range(4))
+    fitted = FedSCPlus(3, kind="table", random_state=0).fit(frames)
+    new.loc[::7, "crp"] = NAN
+    np.testing.assert_array_equal(
+        fitted.predict({"new": new})["new"], np.tile(fitted.labels_[0][:3], 30)
+    )
+
+
+def test_words_need_the_kind_table(labs):
+    with pytest.raises(InputError, match="column 'ward' holds words; give kind='table'"):
+        FedSCPlus(3).fit([labs(ward=["a", "b"]).drop(columns="id")])

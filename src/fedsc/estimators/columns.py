@@ -68,6 +68,16 @@ def is_frame(points: Any) -> bool:
     return bool(_columns(points))
 
 
+def refuse_words(devices: Mapping[str, Any]) -> None:
+    for device, frame in devices.items():
+        for name, kind in frame.dtypes.items() if hasattr(frame, "select_dtypes") else ():
+            words = as_text(frame[name].iloc[:20]) if kind.kind in "OU" else []
+            if any(not is_gap(word) and not number(word) for word in words):
+                raise InputError(
+                    f"device {device}: column {name!r} holds words; give kind='table', or drop it"
+                )
+
+
 def table_columns(devices: Mapping[str, Any]) -> Columns:
     """Of a table's data frames. A category's levels are those of all devices."""
     parts: dict[str, list[pa.Array]] = {}

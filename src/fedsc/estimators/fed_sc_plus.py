@@ -75,6 +75,7 @@ class FedSCPlus(FederatedEstimator):
         """Label new points from the stored replies, with no further round.
 
         X is a list with an array for each fitted device, or a dict with any of them by name.
+        A new name is a device that took no part, and is labelled from the published model.
         Returns labels laid out like X, and with `return_confidence` also the confidences.
         """
         return self._predict(X, return_confidence)

@@ -12,13 +12,15 @@ from fedsc.estimators.base import MethodEstimator
 from fedsc.estimators.columns import (
     are_names,
     is_frame,
+    refuse_words,
     require_columns,
     shared_columns,
     table_columns,
     table_matrices,
 )
 from fedsc.federation.round import Round
-from fedsc.numerics.points import as_points, dense
+from fedsc.methods.fed_sc_plus.model import apply_model, published
+from fedsc.numerics.points import Array, as_points, dense
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.columns import Columns
 
@@ -53,6 +55,8 @@ class FederatedEstimator(MethodEstimator):
             devices = table_matrices(devices, table, round_.notes)
         else:
             columns = shared_columns(devices, round_.notes)
+            if hasattr(self, "kind") and not is_table:
+                refuse_words(devices)
         try:
             with use_threads(self._cores()):
                 made = round_.run(devices, donors)
@@ -85,21 +89,36 @@ class FederatedEstimator(MethodEstimator):
                 f"got {len(devices)} array(s) for {len(names)} devices; give one for each, or a "
                 "dict by device name"
             )
-        if unknown := [name for name in names if name not in self._states]:
-            raise InputError(f"device {unknown[0]} was not in the round; use a name from fit")
         method, settings, _ = self._start(**self._settings_for(self._table))
         round_ = Round(method, settings, seed=0)  # labelling draws nothing
         devices = dict(zip(names, devices.values(), strict=True))
         devices = self._like_the_fitted(devices, round_.notes)
-        states, replies = self._states, self._replies
+
+        def label(own: Round, name: str) -> tuple[Array, Array]:
+            if name in self._states:
+                return own.predict(name, devices[name], self._states[name], self._replies[name])
+            with own.notes.collect(name):
+                return self._label_unseen(name, devices[name], settings.takes_gaps)
+
         with use_threads(self._cores()):
-            results = round_.on_each(
-                names,
-                lambda own, name: own.predict(name, devices[name], states[name], replies[name]),
-            )
+            results = round_.on_each(names, label)
         round_.notes.warn()
         labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
         return (labels, confidence) if return_confidence else labels
+
+    def _label_unseen(self, name: str, points: Any, gaps: bool) -> tuple[Array, Array]:
+        """From the model that a study would publish."""
+        if (model := published(self._server)) is None:
+            raise InputError(
+                f"device {name} was not in the round, and reply='labels' leaves no model for it; "
+                "use a name from fit, or fit with reply='prototypes'"
+            )
+        try:
+            applied = apply_model(as_points(points, gaps), model)
+        except InputError as error:
+            raise InputError(f"device {name}: {error}") from None
+        trust = max(reply.trust for reply in self._replies.values())
+        return applied.labels, applied.confidence * trust
 
     def _like_the_fitted(self, devices: dict[str, Any], notes: Notes) -> dict[str, Any]:
         others = {n: own for n, own in devices.items() if not (self._table and is_frame(own))}
