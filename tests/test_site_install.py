@@ -82,6 +82,11 @@ def test_sites_take_part_in_a_study_whose_server_has_the_full_install(tmp_path):
         at_site("site", "apply", file.stem, reply, "--out", f"labels{file.suffix}", cwd=tmp_path)
     at_site("site", "predict", "north", "new-records.csv", "--out", "labels.csv", cwd=tmp_path)
 
+    at_site("site", "profile", "north", "--out", "profile.h5", cwd=tmp_path)
+    for file in ("profile.h5", uploads[0]):
+        at_site("inspect", file, *study, "--values", f"{file}.csv", cwd=tmp_path)
+    at_site("predict", "replies/model.h5", "west.csv", "--out", "west.labels.csv", cwd=tmp_path)
+
     assert len(pd.read_csv(tmp_path / "labels.csv")) == 100
     labels = pd.read_parquet(tmp_path / "labels.parquet")
     assert labels["id"].tolist() == records["south"]["id"].tolist()
@@ -103,7 +108,6 @@ def test_a_site_can_draw_private_noise():
     "words",
     [
         "run",
-        "status",
         "clean",
         "ui",
         "study example --out a",

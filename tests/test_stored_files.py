@@ -3,6 +3,7 @@
 import csv
 import shutil
 
+import pandas as pd
 import pytest
 from helpers import ROOT
 
@@ -14,7 +15,7 @@ from fedsc.sweep.score_files import Scores
 pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
 
 
-@pytest.fixture(params=["version-1", "version-2", "version-2/noisy"])
+@pytest.fixture(params=["version-1", "version-2", "version-2/noisy", "version-3"])
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored" / request.param, tmp_path / "stored"))
     return tmp_path / "stored"
@@ -63,7 +64,24 @@ def test_a_ledger_still_knows_its_records_and_its_limit(stored):
     assert main(f"{prepare} other".split()) == 1
 
 
-@pytest.mark.parametrize("stored", ["version-1"], indirect=True)  # version 2 left these alone
+def test_a_reply_of_any_version_leads_to_a_table_1(stored):
+    fedsc("site apply a a.reply.h5 --out again.csv")
+    (stored / "a/private/max-epsilon.txt").unlink(missing_ok=True)
+    fedsc("site profile a --out new.h5")
+    fedsc("server profile new.h5 --study study.yaml --out table")
+    sizes = pd.read_csv("table/table1-sizes.csv").query("site == 'a' and n > 0")["n"]
+    assert sizes.tolist() == pytest.approx([24, 24], abs=2)
+
+
+@pytest.mark.parametrize("stored", ["version-3"], indirect=True)
+def test_profiles_and_a_model_still_give_their_table_and_labels(stored):
+    fedsc("server profile a.profile.h5 b.profile.h5 c.profile.h5 --study study.yaml --out table")
+    pd.testing.assert_frame_equal(pd.read_csv("table/table1.csv"), pd.read_csv("table1.csv"))
+    fedsc("predict model.h5 a.csv --out new.csv")
+    assert clusters(stored / "new.csv") == clusters(stored / "labels.csv")
+
+
+@pytest.mark.parametrize("stored", ["version-1"], indirect=True)  # later versions left these alone
 def test_labels_and_scores_still_open(stored):
     devices, _ = read_batch(stored / "labels.h5", "labels")
     scores = Scores.read(stored / "scores.json")

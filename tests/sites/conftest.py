@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from fedsc.cli.main import main
+from fedsc.reporting import study_page
+from fedsc.storage import untrusted
 
 
 def site_frame(name, seed, each=30):
@@ -38,6 +40,9 @@ def finished_study(tmp_path_factory):
 @pytest.fixture
 def fedsc(finished_study, tmp_path, monkeypatch, capsys):
     """Runs a command in a copy of a study that has got as far as the replies; returns its text."""
+    # Drawing and forking would take half of the time. `finished_study` is made with both.
+    monkeypatch.setattr(study_page, "to_png", lambda figure: bytes(20))
+    monkeypatch.setattr(untrusted, "_CAN_FORK", False)
     monkeypatch.chdir(shutil.copytree(finished_study, tmp_path / "study"))
 
     def run(command, fails=False):

@@ -62,6 +62,7 @@ def test_a_bad_study_file_is_named(fedsc, change, message):
         "--kind table --batch on",
     ],
 )
+@pytest.mark.slow
 def test_a_study_gives_the_labels_of_cluster(fedsc, design):
     fedsc(f"{INIT} --label-column kind {design}")
     for name in "abc":

@@ -35,9 +35,10 @@ def test_only_the_upload_is_public_and_the_account_covers_it(fedsc):
     saved = Path("new/private/disclosure.txt").read_text("utf-8")
     assert saved in text
     assert hashlib.sha256(content).hexdigest() in saved
-    smallest = uploaded()["sizes"].min()
+    assert f"groups of {uploaded()['sizes'].min()} to" in " ".join(saved.split())
+    assert re.search("two_sided .* main directions", saved)
     for name, array in uploaded().items():
-        assert re.search(rf"{name} +{' × '.join(map(str, array.shape))} +{smallest} ", saved)
+        assert re.search(rf"{name} +{' × '.join(map(str, array.shape))}  +\w", saved)
     assert "similarity of 0.9" in saved
     assert "similarity" not in fedsc("inspect new/upload.h5")
 

@@ -86,6 +86,7 @@ def test_truncated_and_oversized_uploads_are_refused(fedsc, monkeypatch):
 
 @pytest.mark.parametrize("fault", [lambda _: os._exit(139), lambda _: time.sleep(60)])
 def test_a_file_that_crashes_or_hangs_hdf5_is_named(fedsc, monkeypatch, fault):
+    monkeypatch.setattr(untrusted, "_CAN_FORK", True)
     monkeypatch.setattr(untrusted, "read_attributes", fault)
     monkeypatch.setattr(untrusted, "_SECONDS_TO_OPEN", 0.2)
     assert "a/upload.h5: is damaged" in fedsc(COMBINE.format(""), fails=True)

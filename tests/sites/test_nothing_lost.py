@@ -48,6 +48,7 @@ def test_the_reply_to_an_earlier_upload_still_applies(fedsc):
     ("name", "error"),
     [("fsync", OSError(errno.ENOSPC, "No space left")), ("replace", KeyboardInterrupt())],
 )
+@pytest.mark.slow
 def test_a_prepare_that_fails_at_any_point_loses_nothing(fedsc, monkeypatch, name, error):
     pd.read_csv("a.csv")[5:].to_csv("a.csv", index=False)
     before = contents("a")
@@ -73,14 +74,15 @@ def test_a_killed_runs_copy_of_the_records_is_removed(fedsc):
     assert contents("a") == before
 
 
+@pytest.mark.slow
 def test_replies_of_two_combinations_never_lie_together(fedsc, monkeypatch):
     before = contents("server")
-    for call in range(1, 13):  # six files are written, and then moved
+    for call in range(1, 2 * len(before) + 1):  # each file is written, and then moved
         with monkeypatch.context() as patch:
             failing(patch, "replace", call, KeyboardInterrupt())
             fedsc(f"{COMBINE} --clusters 2", fails=True)
         now = contents("server")
-        assert now == before if call <= 6 else not now.items() & before.items()
+        assert now == before if call <= len(before) else not now.items() & before.items()
 
 
 def test_an_upload_that_no_site_could_have_made_is_refused(fedsc):
@@ -110,6 +112,15 @@ def test_nor_does_the_reply_to_an_older_upload(fedsc):
     fedsc(f"{COMBINE}-2")
     fedsc("site apply a server-2/a.reply.h5 --out labels.csv")
     assert "is older" in fedsc("site apply a server/a.reply.h5 --out labels.csv", fails=True)
+
+
+def test_cluster_keeps_a_declaration_that_was_edited(fedsc):
+    cluster = "cluster a.csv b.csv --kind table --label-column kind --clusters 3 --out all"
+    fedsc(cluster)
+    edited = Path("all/columns.csv").read_text().replace("g0,feature", "g0,ignore")
+    Path("all/columns.csv").write_text(edited)
+    assert "give --columns" in fedsc(cluster)
+    assert Path("all/columns.csv.superseded").read_text() == edited
 
 
 def test_cluster_leaves_no_result_of_an_earlier_run_beside_the_new_ones(fedsc):

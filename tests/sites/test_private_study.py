@@ -81,6 +81,7 @@ def test_no_study_raises_the_limit(fedsc, design):
     assert not Path("new/upload.h5").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_at_any_point_pays_only_once(fedsc, monkeypatch):
     replace = os.replace
     for allowed in range(9):
@@ -141,6 +142,7 @@ def test_only_the_noisy_size_decides_who_takes_part_and_only_once(fedsc, monkeyp
     assert "too small" in fedsc(PREPARE, fails=True)
 
 
+@pytest.mark.slow
 def test_a_prepare_waits_for_one_that_is_under_way(fedsc, monkeypatch):
     pd.read_csv("a.csv")[1:].to_csv("b.csv", index=False)
     second = Thread(target=main, args=[PREPARE.replace("a.csv", "b.csv").split()])

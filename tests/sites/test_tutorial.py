@@ -1,5 +1,6 @@
 """The tutorials' own commands, run as a reader would."""
 
+import json
 import os
 import re
 import subprocess
@@ -60,6 +61,19 @@ def test_all_drivers_give_the_same_labels(tmp_path):
         assert labels["cluster"].tolist() == python[site].tolist()
     assert trial["acc"] > 70
     assert len(pd.read_csv(tmp_path / "north/new-labels.csv")) == 100
+
+
+@pytest.mark.slow
+def test_the_clinical_study_goes_from_exports_to_a_replication(tmp_path, capsys):
+    run_page("clinical-tutorial.md", tmp_path)
+    assert "Replication: yes" in capsys.readouterr().out
+    assert json.loads((tmp_path / "server/verdict.json").read_text())["verdict"] == "clear"
+    table = pd.read_csv(tmp_path / "server/table1.csv").query("cluster != 'all'")
+    assert table.query("column == 'age'")["n"].sum() == 2000
+    deaths = table.query("column == 'died' and level == 'yes'")["percent"]
+    assert sorted(deaths) == pytest.approx([4, 15, 38], abs=4)
+    assert "died=yes" not in pd.read_csv(tmp_path / "ashford/values.csv")
+    assert len(pd.read_csv(tmp_path / "eastvale.labels.csv")) == 400
 
 
 def test_every_reading_option_is_documented():

@@ -58,8 +58,8 @@ def _not_installed(package: str) -> str:
         )
     return (
         f"this command needs {package}, which is not installed; a site's install has only `site`, "
-        "`study init` and `inspect`, so for the others run `make install` or `pip install .` in "
-        "fedsc's folder"
+        "`study init`, `columns`, `predict` and `inspect`, so for the others run `make install` "
+        "or `pip install .` in fedsc's folder"
     )
 
 

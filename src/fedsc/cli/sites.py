@@ -16,7 +16,7 @@ _FORMATS = (
     "CSV, TSV, GCT, xlsx, Parquet, SPSS, Stata, SAS, npy, npz, mat, HDF5, h5ad, loom, Zarr, 10x or "
     "a folder of images"
 )
-_FINDINGS = "report.html, verdict.json and markers.csv"
+_FINDINGS = "report.html, verdict.json, markers.csv and model.h5"
 _LABELS = "the labels, as .csv, .tsv, .xlsx or .parquet, or in the obs of an .h5ad file"
 _KINDS = {
     "table": "columns in different units, such as patients' records",
@@ -33,7 +33,7 @@ _PRIVACY = {
 def add_commands(commands: Any) -> None:
     parser = _command(commands, "cluster", _cluster, "cluster files on this machine, each a site")
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FORMATS)
-    _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, and " + _FINDINGS)
+    _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, Table 1, " + _FINDINGS)
     parser.add_argument(
         "--shared-features", action="store_true", help="use only the features that all files have"
     )
@@ -104,8 +104,17 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
     _add_out(parser, "FILE", _LABELS)
     add_read_flags(parser)
+    parser = _command(site, "profile", _profile, "describe the labelled clusters, for Table 1")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
+    _add_out(parser, "FILE", "the profile, to send, such as north.profile.h5")
+    parser.add_argument(
+        "--epsilon",
+        type=_positive,
+        metavar="E",
+        help="in a private study, what the profile spends (default: the study's ε again)",
+    )
 
-    server = _group(commands, "server", "the server's step in a study")
+    server = _group(commands, "server", "the server's steps in a study")
     parser = _command(server, "combine", _combine, "cluster the uploads, and answer each site")
     parser.add_argument("uploads", nargs="+", type=Path, metavar="UPLOAD", help="one for each site")
     _add_study(parser)
@@ -114,6 +123,16 @@ def add_commands(commands: Any) -> None:
         "--clusters", type=_clusters, metavar="L", help="instead of the study's number, or auto"
     )
     _add_batch(parser)
+    parser = _command(server, "profile", _pool, "pool the sites' profiles into Table 1")
+    parser.add_argument("profiles", nargs="+", type=Path, metavar="FILE", help="one for each site")
+    _add_study(parser)
+    _add_out(parser, "DIR", "gets table1.csv and table1.html; best the folder that combine wrote")
+
+    parser = _command(commands, "predict", _replicate, "label a new site from a study's model")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the study's model.h5")
+    parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
+    _add_out(parser, "FILE", _LABELS)
+    add_read_flags(parser)
 
     parser = _command(commands, "inspect", _inspect, "show what one of fedsc's HDF5 files holds")
     parser.add_argument("file", type=Path, metavar="FILE")
@@ -309,6 +328,24 @@ def _predict(arguments: Namespace) -> None:
     from fedsc.sites.site.labelling import predict
 
     predict(arguments.folder, arguments.file, arguments.out, read_options(arguments))
+
+
+def _replicate(arguments: Namespace) -> None:
+    from fedsc.sites.model import predict
+
+    predict(arguments.model, arguments.file, arguments.out, read_options(arguments))
+
+
+def _profile(arguments: Namespace) -> None:
+    from fedsc.sites.site.profiling import profile
+
+    profile(arguments.folder, arguments.out, arguments.epsilon)
+
+
+def _pool(arguments: Namespace) -> None:
+    from fedsc.sites.server.profiling import profile
+
+    profile(arguments.profiles, arguments.study, arguments.out)
 
 
 def _inspect(arguments: Namespace) -> None:

@@ -6,19 +6,35 @@ from typing import Any
 
 import numpy as np
 
+from fedsc.atomic import write_bytes
+from fedsc.errors import progress
 from fedsc.federation.round import Round, Transcript
+from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table, read_tables, site_names
 from fedsc.readers.columns_file import COLUMNS_START, declared, write_columns
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
+from fedsc.reporting.table1 import Table1
 from fedsc.sites.labels import LABELS_START, print_scores, save_labels
+from fedsc.sites.model import add_true_sizes
 from fedsc.sites.noise import warn_if_too_small
 from fedsc.sites.outputs import check_outputs, replacing_together
+from fedsc.sites.profiles.describing import blurred_profile
+from fedsc.sites.profiles.layout import Layout
+from fedsc.sites.profiles.pooling import pooled
+from fedsc.sites.profiles.private import private_profile
 from fedsc.sites.progress import keeping_warnings, showing_progress
 from fedsc.sites.records import announced
-from fedsc.sites.server.findings import FILES, announce, earlier_verdict, report
+from fedsc.sites.server.findings import (
+    announce,
+    check_report_outputs,
+    outdated,
+    report,
+    stored_verdict,
+)
+from fedsc.sites.server.profiling import announce_table1, check_table1_outputs, write_table1
 from fedsc.sites.study import Study
 from fedsc.verdict.stability import Stability, server_stability, stability
 
@@ -39,11 +55,13 @@ def cluster(
     names = site_names(paths)
     targets = {name: name + _LABELS for name in names}
     check_outputs([out / name for name in targets.values()], paths, LABELS_START)
-    check_outputs([out / name for name in FILES], paths)
+    check_report_outputs(out, paths)
     record = out / "columns.csv"
     is_given = bool(columns and record.exists() and columns.exists() and record.samefile(columns))
     check_outputs([] if is_given else [record], paths, COLUMNS_START)
-    earlier = [f"{Path(site).name}{_LABELS}" for site in earlier_verdict(out).get("sites", ())]
+    check_table1_outputs(out, paths)
+    sites = stored_verdict(out).get("sites", ())
+    earlier = [Path(f"{site}{_LABELS}").name for site in sites] + outdated(out)
     with (
         keeping_warnings() as warned,
         showing_progress("reading the files"),
@@ -51,7 +69,7 @@ def cluster(
     ):
         study, read = _read(paths, options, shared, columns, design)
         if study.is_table and not is_given:
-            write_columns(staging / record.name, study.columns)
+            _record_columns(staging / record.name, record, study)
         tables = dict(zip(names, read, strict=True))
         round_ = study.round()
         for path, table in zip(paths, read, strict=True):
@@ -59,9 +77,11 @@ def cluster(
         made = _run(round_, tables)
         round_.notes.warn()
         steadiness = _stability(study, tables, made)
-        verdict = report(
-            staging, study, round_, made.uploads, made.server, steadiness, warned, None, made.labels
-        )
+        table1 = _table1(study, tables, made)
+        found = made.uploads, made.server, steadiness, warned
+        verdict = report(staging, study, round_, *found, true_sizes=table1.sizes)
+        write_table1(staging, study, table1, stored_verdict(staging))
+        add_true_sizes(staging, staging, study, table1.sizes.sum(axis=1))
         lines = []
         for name, table in tables.items():
             reply, confidence = made.replies[name], made.confidence[name]
@@ -73,6 +93,7 @@ def cluster(
     print_scores(*((table, made.labels[name]) for name, table in tables.items()))
     if study.epsilon:
         print("The noise was simulated from --seed, to show its price; it protects nothing here.")
+    announce_table1(out, table1)
     announce(out, verdict)
 
 
@@ -97,6 +118,30 @@ def _read(
         tables = [announced(*pair, blank.preprocess) for pair in zip(read, paths, strict=True)]
         return Study.new(tables[0].columns, **design), tables
     return study, [study.read_records(path, options) for path in paths]
+
+
+def _record_columns(path: Path, earlier: Path, study: Study) -> None:
+    write_columns(path, study.columns)
+    if earlier.exists() and earlier.read_bytes() != path.read_bytes():  # it may have been edited
+        write_bytes(path.with_name(f"{path.name}.superseded"), earlier.read_bytes())
+        print(f"{earlier} was not used, and now ends in .superseded; to use it, give --columns")
+
+
+def _table1(study: Study, tables: Mapping[str, Table], made: Transcript) -> Table1:
+    """As `site profile` and `server profile` would make it."""
+    progress("describing the clusters")
+    layout, clusters, profiles = Layout.of(study), int(made.server["labels"].max()) + 1, {}
+    for name, table in sorted(tables.items()):
+        if study.epsilon:
+            with use_threads(1):
+                state, reply = made.states[name], made.replies[name]
+                labels, _ = study.round().predict(name, table.points, state, reply)
+            privacy, rng = (study.epsilon, study.delta), stream(study.seed, "profile", name)
+            profiles[name] = private_profile(layout, table, labels, clusters, privacy, rng)
+        else:
+            labels = made.labels[name]
+            profiles[name] = blurred_profile(layout, table, labels, clusters, study.floor)
+    return pooled(layout, profiles)
 
 
 def _stability(study: Study, tables: Mapping[str, Table], made: Transcript) -> Stability | None:

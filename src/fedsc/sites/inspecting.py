@@ -5,15 +5,33 @@ from pathlib import Path
 from fedsc.errors import InputError
 from fedsc.methods.fed_sc_plus.uploads import piece_means
 from fedsc.readers.names import counted
-from fedsc.sites.messages import read_uploads
+from fedsc.sites.messages import PROFILE, read_profiles, read_uploads
 from fedsc.sites.outputs import check_outputs, write_csv
+from fedsc.sites.profiles.layout import Layout
+from fedsc.sites.profiles.pooling import pooled, write_table1_csv
 from fedsc.sites.study import Study
+from fedsc.storage.hdf5 import open_file
 
 _SIZE = "size"
 
 
 def write_values(path: Path, study_path: Path, out: Path) -> None:
     study = Study.read(study_path)
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"{out}: --values writes a CSV file; end its name in .csv")
+    with open_file(path) as file:
+        is_profile = file.attrs["fedsc_kind"] == PROFILE
+    check_outputs([out], [path, study_path], "cluster,column," if is_profile else f"{_SIZE},")
+    print(f"Wrote {out}: {(_of_profile if is_profile else _of_upload)(path, study, out)}")
+
+
+def _of_profile(path: Path, study: Study, out: Path) -> str:
+    table = pooled(Layout.of(study), read_profiles([path], study)[0])
+    write_table1_csv(out, table)
+    return f"the site's own Table 1, of clusters with the sizes {table.sizes[:, 0].tolist()}"
+
+
+def _of_upload(path: Path, study: Study, out: Path) -> str:
     (received,) = read_uploads([path], study).values()
     upload = received.upload
     vectors = upload["vectors"]
@@ -27,9 +45,6 @@ def write_values(path: Path, study_path: Path, out: Path) -> None:
         what = "the vectors as they are sent, which are directions and have no unit"
     elif study.epsilon and study.kind != "table":
         what += ", of records scaled to length 1"
-    check_outputs([out], [path, study_path], f"{_SIZE},")
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"{out}: --values writes a CSV file; end its name in .csv")
     rows = ([size, *means] for size, means in zip(sizes, vectors.tolist(), strict=True))
     write_csv(out, [_SIZE, *study.features], rows)
-    print(f"Wrote {out}: {counted(len(vectors), 'row')}, with {what}")
+    return f"{counted(len(vectors), 'row')}, with {what}"

@@ -1,7 +1,7 @@
 """The files that travel. Whoever receives one treats it as untrusted."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from fedsc.errors import InputError
 from fedsc.federation.messages import Reply, Upload
 from fedsc.numerics.points import Array
 from fedsc.sites.outputs import check_site_name
+from fedsc.sites.profiles.layout import Layout, Profile
 from fedsc.sites.study import Study
 from fedsc.storage.describe import file_digest
 from fedsc.storage.hdf5 import FORMAT_VERSION, datasets, file_bytes, open_file, read_attributes
@@ -48,16 +49,21 @@ class Combination:
     id: str
     sites: tuple[str, ...] = ()
     verdict: str = ""
+    clusters: int = 0
 
-    def attributes(self) -> dict[str, str]:
-        return {"combination": self.id, "sites": "/".join(self.sites), "verdict": self.verdict}
+    def attributes(self) -> dict[str, Any]:
+        others = {"verdict": self.verdict, "clusters": self.clusters}
+        return {"combination": self.id, "sites": "/".join(self.sites), **others}
 
     @classmethod
     def of(cls, path: Path, attributes: Mapping[str, Any]) -> Self:
-        id_, sites, verdict = (str(attributes.get(key, "")) for key in cls("").attributes())
-        if not re.fullmatch("[0-9a-f]{64}", id_) or verdict not in ("", "clear", "weak", "none"):
+        defaults = cls("").attributes().items()
+        id_, sites, verdict, clusters = (str(attributes.get(*pair)) for pair in defaults)
+        if not re.fullmatch(
+            r"[0-9a-f]{64} (clear|weak|none|) \d{1,5}", f"{id_} {verdict} {clusters}"
+        ):
             raise InputError(f"{path}: is damaged; ask for it again")
-        return cls(id_, tuple(map(check_site_name, filter(None, sites.split("/")))), verdict)
+        return cls(id_, tuple(filter(None, sites.split("/"))), verdict, int(clusters))
 
 
 @dataclass(frozen=True)
@@ -75,23 +81,47 @@ def message_bytes(
 
 def read_uploads(paths: Sequence[Path], study: Study) -> dict[str, Received]:
     """By site, in order of name."""
-    received: dict[str, Received] = {}
+    received = _from_sites(paths, UPLOAD, study, lambda arrays: check_upload(Upload(arrays), study))
+    return {
+        site: Received(path, Upload(arrays), file_digest(path))
+        for site, (path, arrays, _) in received.items()
+    }
+
+
+def read_profiles(paths: Sequence[Path], study: Study) -> tuple[dict[str, Profile], Combination]:
+    """By site, in order of name, and the one combination that all describe."""
+    received = _from_sites(paths, PROFILE, study, Layout.of(study).check)
+    combinations = {path: Combination.of(path, about) for path, _, about in received.values()}
+    if len({each.id for each in combinations.values()}) > 1:
+        found = "".join(f"\n  {path}: {each.id[:12]}" for path, each in combinations.items())
+        raise InputError(
+            "the profiles are of different combinations, whose clusters do not compare; have each "
+            f"site apply its latest reply and profile again{found}"
+        )
+    profiles: dict[str, Profile] = {site: arrays for site, (_, arrays, _) in received.items()}
+    return profiles, combinations[paths[0]]
+
+
+def _from_sites(
+    paths: Sequence[Path], kind: str, study: Study, check: Callable[[dict[str, Array]], None]
+) -> dict[str, tuple[Path, dict[str, Array], dict[str, Any]]]:
+    received = {}
     seen: dict[str, Path] = {}
     for path in paths:
-        arrays, attributes = read_message(path, UPLOAD, study)
+        arrays, attributes = read_message(path, kind, study)
         try:
             site = check_site_name(attributes.get("site"))
-            check_upload(Upload(arrays), study)
+            check(arrays)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         # Names that differ only in case would share a reply file on Windows and macOS.
         if site.casefold() in seen:
             raise InputError(
                 f"{path}: the site {site!r} appears twice, also in {seen[site.casefold()]}; give "
-                "one upload for each site"
+                "one file for each site"
             )
         seen[site.casefold()] = path
-        received[site] = Received(path, Upload(arrays), file_digest(path))
+        received[site] = path, arrays, attributes
     return dict(sorted(received.items()))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from fedsc.atomic import PARTIAL_SUFFIX, write_text
 from fedsc.errors import InputError
 from fedsc.readers import spreadsheet_safe
+from fedsc.storage.hdf5 import open_file
 
 _SITE_NAME = re.compile(r"\w([\w .,'’()+&-]{0,58}[\w)'’])?")
 
@@ -25,8 +26,10 @@ def check_site_name(name: object) -> str:
     return name
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], start: str = "") -> None:
-    """With `start`, an existing output must begin so: it is then an earlier one of its kind."""
+def check_outputs(
+    outputs: Iterable[Path], inputs: Iterable[Path], start: str = "", kind: str | None = None
+) -> None:
+    """An existing output must be an earlier one: text with this `start`, or HDF5 of this `kind`."""
     inputs = [path for path in inputs if path.exists()]
     for path in filter(Path.exists, outputs):
         if path.is_dir():
@@ -35,10 +38,16 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], start: str = 
             raise InputError(f"{path}: is an input, and is never overwritten; change --out")
         with path.open("rb") as file:
             found = file.read(len(start.encode()))
-        if found and found != start.encode():
+        if (found and found != start.encode()) or (kind and not _is_of_kind(path, kind)):
             raise InputError(
                 f"{path}: holds something else, and is not overwritten; change --out, or remove it"
             )
+
+
+def _is_of_kind(path: Path, kind: str) -> bool:
+    with suppress(InputError), open_file(path, kind):
+        return True
+    return not path.stat().st_size
 
 
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -8,11 +8,12 @@ from fedsc.errors import InputError
 from fedsc.storage.hdf5 import datasets, open_file, read_attributes
 
 _SECONDS_TO_OPEN = 30
+_CAN_FORK = "fork" in multiprocessing.get_all_start_methods()
 
 
 def require_openable(path: Path) -> None:
     """One wrong byte can crash or hang the HDF5 library, so a child process goes first."""
-    if "fork" not in multiprocessing.get_all_start_methods():
+    if not _CAN_FORK:
         return
     child = multiprocessing.get_context("fork").Process(target=_open, args=(path,), daemon=True)
     child.start()

@@ -21,6 +21,10 @@ from fedsc.numerics.threads import use_threads
 from fedsc.readers.names import counted
 from fedsc.reporting.study_page import Findings, write_study_page
 from fedsc.reporting.tsv import write_tsv
+from fedsc.sites.messages import MODEL
+from fedsc.sites.model import MODEL_FILE, write_model
+from fedsc.sites.outputs import check_outputs
+from fedsc.sites.profiles.pooling import TABLES
 from fedsc.sites.study import Study
 from fedsc.verdict.judging import Verdict, judge
 from fedsc.verdict.markers import Marker, find_markers
@@ -28,7 +32,8 @@ from fedsc.verdict.pieces import Clustering
 from fedsc.verdict.recurrence import site_overlap
 from fedsc.verdict.stability import Stability
 
-FILES = _REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
+_REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
+TABLE1_PAGE = "table1.html"
 
 
 def report(
@@ -40,26 +45,21 @@ def report(
     steadiness: Stability | None,
     warnings: Sequence[str],
     combination: str | None = None,
-    labels: Mapping[str, Array] | None = None,
+    true_sizes: Array | None = None,
 ) -> Verdict:
-    """`labels` has each site's final labels, which only `fedsc cluster` knows."""
+    """`true_sizes`, (clusters, sites), come from the profiles, which `fedsc cluster` has."""
     progress("writing the report")
     found = Clustering.of(uploads, piece_means, round_.settings, state, study.features)
     verdict = judge(found, steadiness)
     markers = [] if verdict.verdict == "none" else find_markers(found)
-    if labels is None:
-        unit = "records or donors" if study.method == "fed-sc-plus" else "uploaded groups"
-        sizes = found.pieces.counts(state["labels"])
-    else:
-        unit, bins = "records", verdict.n_clusters + 1
-        counts = [np.bincount(labels[site] + 1, minlength=bins)[1:] for site in found.names]
-        sizes = np.column_stack(counts)
+    unit = "records or donors" if study.method == "fed-sc-plus" else "pieces"
+    sizes = found.pieces.counts(state["labels"]) if true_sizes is None else true_sizes
     facts = {
         "method": study.method,
         "kind": study.kind,
         "preprocessing": study.preprocess,
         "features": f"{len(study.features):,}",
-        "smallest group": str(study.floor),
+        "smallest piece": str(study.floor),
         "privacy": f"ε = {study.epsilon:g}, δ = {study.delta:g}" if study.epsilon else None,
         "seed": str(study.seed),
         "study": study.fingerprint[:12],
@@ -71,7 +71,7 @@ def report(
         warnings=list(warnings),
         sizes=sizes,
         unit=unit,
-        final_sizes=labels is not None,
+        final_sizes=true_sizes is not None,
         places=_places(found),
         piece_clusters=state["labels"],
         piece_sites=found.pieces.sites,
@@ -82,24 +82,42 @@ def report(
         batch=getattr(round_.settings, "batch", None),
     )
     write_study_page(out / _REPORT, findings)
+    write_model(out, study, state, verdict=verdict.verdict, combination=combination or "")
     write_tsv(out / _MARKERS, [field.name for field in fields(Marker)], map(asdict, markers), ",")
-    content = asdict(verdict) | {"warnings": list(warnings)}
+    content = asdict(verdict) | {"meaning": verdict.meaning, "warnings": list(warnings)}
     content |= {"study": study.fingerprint, "combination": combination}
     write_text(out / _VERDICT, json.dumps(content, indent=1) + "\n")
     return verdict
 
 
-def earlier_verdict(out: Path) -> dict[str, Any]:
+def check_report_outputs(out: Path, inputs: Sequence[Path]) -> None:
+    check_outputs([out / name for name in (_REPORT, _VERDICT, _MARKERS)], inputs)
+    check_outputs([out / MODEL_FILE], inputs, kind=MODEL)
+
+
+def stored_verdict(out: Path) -> dict[str, Any]:
     """The content of the verdict.json there, if it has one."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads((out / _VERDICT).read_bytes()))
     return {}
 
 
+def outdated(out: Path, combination: str | None = None) -> list[str]:
+    """The files there that another combination may have left, and this one may not write."""
+    earlier = stored_verdict(out)
+    if not earlier or (combination and earlier.get("combination") == combination):
+        return []
+    return [MODEL_FILE, TABLE1_PAGE, *TABLES]
+
+
 def announce(out: Path, verdict: Verdict) -> None:
     found = counted(verdict.n_clusters, "cluster") + " (estimated)" * verdict.n_clusters_estimated
     corrected = ", corrected for batch effects" * verdict.batch_corrected
     print(f"Wrote {out / _REPORT}, {_VERDICT} and {_MARKERS}: {found}{corrected}")
+    if (out / MODEL_FILE).exists():
+        print(
+            f"Wrote {out / MODEL_FILE}, with which `fedsc predict` labels a site that took no part"
+        )
     print(f"\nVerdict: {verdict.verdict}. {verdict.meaning}")
     for reason in verdict.reasons:
         print(textwrap.indent(reason, "  - "))

@@ -1,38 +1,45 @@
-"""Saying plainly what an upload reveals."""
+"""Saying plainly what an upload or a profile reveals."""
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fedsc.errors import warn
 from fedsc.federation.audit import audited_sizes
+from fedsc.federation.blur import FEW
 from fedsc.federation.messages import Upload
 from fedsc.methods.fed_sc_plus.kinds import normalised
+from fedsc.methods.fed_sc_plus.uploads import FIELDS
 from fedsc.numerics.points import Array, Points, unit_rows
 from fedsc.numerics.standardising import Standardised, reciprocal
+from fedsc.readers.names import counted, listed
+from fedsc.sites.profiles.layout import MEANINGS, Layout, Profile
+from fedsc.sites.site.folder import Prepared
 from fedsc.sites.site.ledger import LARGEST_DELTA, Release, total
 
 _NEAR_COPY = 0.999
 _WEAK_EPSILON = 16
 _BLOCK = 4096
 
-_MEANINGS = {
-    "vectors": "each group's average pattern, or its main directions",
-    "owners": "which group each vector describes",
-    "sizes": "how many {unit} are in each group",
-    "links": "how alike two groups are (can rest on a few members)",
-    "two_sided": "whether the site's data has both signs",
-    "structure": "how far the site's records cluster more than by chance",
-    "centre": "each feature's mean over the whole site",
-    "spread": "each feature's spread over the whole site",
-}
 _CONTENT = (
-    "Besides these fields it holds the site's name, the study's fingerprint and the format's name "
-    "and version: no ids, rows or paths."
+    "Besides these fields it holds the site's name, the study's fingerprint{more} and the format's "
+    "name and version: no ids, rows or paths."
+)
+_BLUR = (
+    "Values that stand alone were clipped, and a feature that fewer than {few} {unit} have was "
+    "left out. Every sum then got noise of about one {one}'s worth, which only the holder of all "
+    "the records can repeat. So no single value can be read from it, or from its difference to "
+    "another release."
+)
+_LEFT = (
+    "It is not anonymous, and has no formal guarantee. Someone who already has a record may be "
+    "able to tell that it is here. Where all the members of a {group} have the same value, it "
+    "shows about that value. Many different releases of the same records can be averaged."
 )
 
 
@@ -40,7 +47,7 @@ _CONTENT = (
 class Audit:
     floor: int
     donors: bool  # whether they, and not records, are counted
-    group_sizes: Array
+    piece_sizes: Array
     closeness: float  # the largest |cosine| or |correlation| of a vector with a record
 
     @property
@@ -51,7 +58,7 @@ class Audit:
 def audit(
     upload: Upload, points: Points, donors: Array | None, pieces: Array, settings: Any
 ) -> Audit:
-    """Raises unless every vector describes a group of at least the floor.
+    """Raises unless every vector describes a piece of at least the floor.
 
     Not under noise: a refusal that followed from the true sizes would itself tell of them.
     """
@@ -90,7 +97,10 @@ def _standard_closeness(records: Points, upload: Upload) -> float:
     """2ab/(a² + b²) in the site's standard units, which is 1 only for the record itself."""
     vectors, closest = upload["vectors"], 0.0
     for start in range(0, records.shape[0], _BLOCK):
-        block = Standardised.of(records[start : start + _BLOCK], upload["centre"], upload["spread"])
+        part = records[start : start + _BLOCK]
+        if not sparse.issparse(part):  # a gap says nothing
+            part = np.where(np.isnan(part), upload["centre"], part)
+        block = Standardised.of(part, upload["centre"], upload["spread"])
         squares = np.add.outer(block.lengths() ** 2, np.vecdot(vectors, vectors))
         closest = max(closest, (2 * block.times(vectors.T) * reciprocal(squares)).max())
     return float(closest)
@@ -100,43 +110,84 @@ def account(
     upload: Upload, found: Audit, site: str, release: Release, size: int, all_: Sequence[Release]
 ) -> str:
     """For a data-protection officer. `all_` are the folder's releases, with this one."""
-    sizes = found.group_sizes
-    smallest = f"{sizes.min():,}" if len(sizes) else "none"
-    rows = [("field", "shape", "smallest group", "what it says")]
-    for name, array in upload.items():
-        meaning = _MEANINGS.get(name, "a summary of the groups").format(unit=found.unit)
-        rows.append((name, " × ".join(map(str, array.shape)), smallest, meaning))
-    widths = [max(len(row[column]) for row in rows) for column in range(3)] + [0]
-    table = ["  " + "  ".join(map(str.ljust, row, widths)) for row in rows]
-    groups = f"It is empty, which says only that the site has too few {found.unit}."
+    sizes = found.piece_sizes
+    opening = f"Only upload.h5 leaves the site {site!r}. "
     if len(sizes):
-        groups = (
-            f"It describes {len(sizes):,} group(s) of {smallest} to {sizes.max():,} {found.unit}."
+        opening += (
+            f"It describes {counted(len(sizes), 'piece')}: groups of {sizes.min():,} to "
+            f"{sizes.max():,} similar {'donors' if found.donors else 'records'}. "
         )
-    opening = f"Only upload.h5 leaves the site {site!r}. {groups}"
-    if release.epsilon is None:
-        paragraphs = [f"{opening} No group may have fewer than {found.floor} (min_cluster_size)."]
-        paragraphs += _risks(found)
     else:
-        paragraphs = [f"{opening} These counts, like all else in it, carry random noise."]
-        paragraphs += _guarantee(release, all_)
-    first, *others = (textwrap.fill(paragraph, 96) for paragraph in paragraphs)
-    facts = f"  study    {release.study}\n  size     {size:,} bytes\n  SHA-256  {release.digest}"
-    return "\n\n".join([first, "\n".join(table), *others, facts]) + "\n"
-
-
-def _risks(found: Audit) -> list[str]:
-    closeness = "There are no vectors, so none comes close to a record."
-    if len(found.group_sizes):
-        closeness = (
+        opening += f"It is empty, which says only that the site has too few {found.unit}. "
+    if release.epsilon is not None:
+        opening += "These counts, like all else in it, carry random noise."
+        paragraphs = _guarantee(release, all_)
+    else:
+        opening += f"No piece may have fewer than {found.floor} {found.unit} (min_cluster_size)."
+        paragraphs = [
+            f"{_blur(found.donors)} The pieces' sizes and links are exact.",
             f"The closest that any vector comes to a single record is a similarity of "
-            f"{found.closeness:.4f}, where 1 is the record itself. This figure stays at the site."
-        )
-    return [
-        closeness,
-        f"{_CONTENT} The fields are aggregates, but not anonymous: someone who already has a "
-        "record may be able to tell that it is here.",
-    ]
+            f"{found.closeness:.4f}, where 1 is the record itself. This figure stays at the site.",
+            _LEFT.format(group="piece"),
+        ][: 3 * bool(len(sizes))]
+    meanings = {name: field.meaning.format(unit=found.unit) for name, field in FIELDS.items()}
+    paragraphs.append(_CONTENT.format(more=""))
+    return _laid_out(opening, upload, meanings, paragraphs, release, size)
+
+
+def profile_account(
+    profile: Profile,
+    layout: Layout,
+    prepared: Prepared,
+    release: Release,
+    size: int,
+    all_: Sequence[Release],
+) -> str:
+    names = [entry.column.name for entry in layout.entries]
+    outcomes = [entry.column.name for entry in layout.entries if entry.column.role == "outcome"]
+    opening = (
+        f"Only this profile leaves the site {prepared.site!r}. It describes "
+        f"{counted(len(profile['sizes']), 'cluster')} in {counted(len(names), 'column')}"
+        + (f", with the outcomes {listed(outcomes, len(outcomes))}" if outcomes else "")
+        + ". No count in it is from 1 to 4, and none follows by subtraction: such a count was "
+        f"rounded at random to 0 or 5, and the largest took up the difference. {layout.note}"
+    )
+    if release.epsilon is None:
+        donors = prepared.table.donors is not None
+        paragraphs = [
+            f"{_blur(donors)} The clusters' sizes are exact, but for that rounding. A cluster with "
+            f"fewer than {max(prepared.floor, FEW)} {'donors' if donors else 'records'} here has "
+            "only its size.",
+            _LEFT.format(group="cluster"),
+        ]
+    else:
+        paragraphs = _guarantee(release, all_)
+    paragraphs.append(_CONTENT.format(more=", what the reply said of its combination,"))
+    fields = {name: profile[name] for name in MEANINGS}
+    return _laid_out(opening, fields, MEANINGS, paragraphs, release, size)
+
+
+def _blur(donors: bool) -> str:
+    one = "donor" if donors else "record"
+    return _BLUR.format(few=FEW, unit=f"{one}s", one=one)
+
+
+def _laid_out(
+    opening: str,
+    arrays: Mapping[str, Array],
+    meanings: Mapping[str, str],
+    paragraphs: Sequence[str],
+    release: Release,
+    size: int,
+) -> str:
+    rows = [("field", "shape", "what it says")]
+    rows += [(name, " × ".join(map(str, a.shape)), meanings[name]) for name, a in arrays.items()]
+    widths = [max(len(row[column]) for row in rows) for column in range(2)] + [0]
+    table = "\n".join("  " + "  ".join(map(str.ljust, row, widths)) for row in rows)
+    reading = "To read its values: fedsc inspect FILE --study study.yaml --values values.csv"
+    facts = f"  study    {release.study}\n  size     {size:,} bytes\n  SHA-256  {release.digest}"
+    first, *others = (textwrap.fill(paragraph, 96) for paragraph in (opening, *paragraphs))
+    return "\n\n".join([first, table, *others, reading, facts]) + "\n"
 
 
 def _guarantee(release: Release, releases: Sequence[Release]) -> list[str]:
@@ -145,9 +196,9 @@ def _guarantee(release: Release, releases: Sequence[Release]) -> list[str]:
     unit = "all the records of any one donor" if donors else "any one record"
     factor = f"{math.exp(min(epsilon, 700)):,.3g}"
     guarantee = (
-        f"The upload has differential privacy with ε = {epsilon:g} and δ = {delta:g}. Whether "
+        f"It has differential privacy with ε = {epsilon:g} and δ = {delta:g}. Whether "
         f"{unit} were added to the site's data or removed from it, any conclusion that anyone "
-        f"draws from the upload would be at most {factor} times as likely, plus {delta:g}. That "
+        f"draws from it would be at most {factor} times as likely, plus {delta:g}. That "
         "holds against the server too, and whatever else is known. It does not hide what is true "
         "of many people at the site."
     )
@@ -157,13 +208,13 @@ def _guarantee(release: Release, releases: Sequence[Release]) -> list[str]:
         guarantee += " A person with several records is protected less; see --donor-column."
     spent = "ε = {:g} and δ = {:g}".format(*total(releases))
     noisy = sum(each.epsilon is not None for each in releases)
-    ledger = f"This folder's ledger has {noisy} such upload(s), which together spend {spent}."
+    ledger = f"This folder's ledger has {noisy} such release(s), which together spend {spent}."
     if len({each.unit for each in releases} - {None}) > 1:
         ledger += " Some hide a record and some a donor, so that total holds for neither."
     if noisy < len(releases):
-        ledger += " It also has an upload without noise. If that was sent, no guarantee covers it."
+        ledger += " It also has a release without noise. If that was sent, no guarantee covers it."
     source = "The noise comes from the system's secret randomness, and not from the study's seed."
-    return [guarantee, ledger, f"{_CONTENT} {source}"]
+    return [guarantee, ledger, source]
 
 
 def _is_weak(release: Release) -> bool:
@@ -186,7 +237,7 @@ def warn_of_release(release: Release, before: Sequence[Release]) -> None:
 
 
 def warn_of_upload(found: Audit) -> None:
-    if not len(found.group_sizes):
+    if not len(found.piece_sizes):
         warn(f"the site has fewer than {found.floor} {found.unit}, so its upload is empty")
     if found.closeness > _NEAR_COPY:
         warn(

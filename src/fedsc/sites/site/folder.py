@@ -79,6 +79,8 @@ class SiteFolder:
         self.account = self.private / _ACCOUNT
         self.reply = self.private / "reply.h5"
         self.earlier = self.private / "earlier"
+        self.profile_account = self.private / "profile-disclosure.txt"
+        self.profiles = self.private / "profiles"
         self._applied = self.private / "applied.txt"
         self._too_small = self.private / "too-small.txt"
         self._staging = self.private / f".next{PARTIAL_SUFFIX}"
@@ -204,7 +206,7 @@ def _arrays(prepared: Prepared) -> dict[str, Array]:
     table = prepared.table
     arrays = points_to_arrays(table.points)
     arrays |= {"usable": table.usable, "ids": np.array(table.ids, object)}
-    optional = {"classes": table.labels, "donors": table.donors}
+    optional = {"classes": table.labels, "donors": table.donors, "outcomes": table.outcomes}
     arrays |= {name: array for name, array in optional.items() if array is not None}
     if noisy := prepared.noisy:
         arrays |= {"marks": noisy.marks} | {_SENT + n: a for n, a in noisy.upload.items()}
@@ -224,6 +226,7 @@ def _load(place: Path) -> Prepared:
         columns=study.columns,
         donors=arrays.get("donors"),
         labels=arrays.get("classes"),
+        outcomes=arrays.get("outcomes"),
         summary=f"{place / _STATE}: {len(arrays['ids']):,} records, {len(study.features):,} "
         f"features, prepared as the site {kept['site']!r}",
         anndata_path=Path(kept["anndata_path"]) if kept.get("anndata_path") else None,

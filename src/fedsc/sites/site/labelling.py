@@ -10,7 +10,8 @@ import numpy as np
 
 from fedsc.errors import InputError, warn
 from fedsc.federation.round import Round
-from fedsc.numerics.points import Array
+from fedsc.methods.fed_sc_plus.labelling import embed
+from fedsc.numerics.points import Array, as_points
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table
 from fedsc.readers.labels_file import check_labels_path
@@ -49,6 +50,14 @@ class Answered:
             raise InputError(f"{folder.root}: has no reply yet; run `fedsc site apply` first")
         return cls.read(folder, folder.reply)
 
+    @property
+    def clusters(self) -> int:
+        """Their number. A reply before version 3 shows only how many there are at least."""
+        reply = self.answer.reply
+        named = np.concatenate((reply["labels"], reply.get("owners", ()), [0]))
+        least = max(len(reply.get("offsets", ())), int(named.max()) + 1)
+        return self.answer.combination.clusters or least
+
     def label(self, step: Callable[..., tuple[Array, Array]], table: Table) -> tuple[Array, Array]:
         """`step` is `Round.relabel` for the prepared records, or `Round.predict` for any."""
         prepared, reply = self.prepared, self.answer.reply
@@ -75,7 +84,12 @@ class Answered:
         return table, labels[rows], confidence[rows]
 
     def save(self, out: Path, table: Table, labels: Array, confidence: Array) -> None:
-        print(f"Wrote {out}: {save_labels(out, table, labels, confidence)}")
+        prepared, places = self.prepared, None
+        if is_anndata(out) and prepared.study.method == "fed-sc-plus":
+            with self._using_the_reply():
+                points = as_points(table.points, prepared.study.is_table)
+                places = embed(points, prepared.state, self.answer.reply)
+        print(f"Wrote {out}: {save_labels(out, table, labels, confidence, places)}")
         print_scores((table, labels))
 
     @contextmanager

@@ -1,0 +1,109 @@
+"""The published model at a site that took no part, and the embedding that sites share."""
+
+import shutil
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.neighbors import KNeighborsClassifier
+
+from fedsc.evaluation.scores import accuracy
+from fedsc.storage.hdf5 import read_file
+
+CLUSTER = "cluster a.csv b.csv c.csv --clusters 3 --label-column kind --out all"
+PREDICT = "predict all/model.h5 new.csv --out new.labels.csv"
+
+
+def genes(name):
+    return pd.read_csv(f"{name}.csv").filter(regex="^g")
+
+
+def shift_the_sites():
+    for seed, name in enumerate("abc"):
+        frame, values = pd.read_csv(f"{name}.csv"), genes(name)
+        frame[values.columns] = values + 150 * np.random.default_rng(seed).random(12)
+        frame.to_csv(f"{name}.csv", index=False)
+
+
+def test_the_model_alone_labels_a_new_site_and_names_none(fedsc):
+    Path("c.csv").rename("new.csv")
+    Path("b.csv").rename("Hillside.csv")
+    fedsc("cluster a.csv Hillside.csv --kind table --clusters 3 --label-column kind --out all")
+    content, expected = Path("all/model.h5").read_bytes(), pd.read_csv("all/a.labels.csv")
+    assert b"Hillside" not in content
+    assert b"secret" not in content
+    model = read_file(Path("all/model.h5"), None)[0]
+    assert {length for array in model.values() for length in array.shape} <= {1, 3, 12}
+    assert model["sizes"].tolist() == [60, 60, 60]
+
+    shutil.rmtree("all")
+    Path("model.h5").write_bytes(content)
+    text = fedsc("predict model.h5 new.csv --out new.labels.csv")
+    assert pd.read_csv("new.labels.csv")["cluster"].equals(expected["cluster"])
+    assert "Replication: yes" in text
+    assert text.count("30         33%           33%") == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda x: x[:60], "in part. The clusters show here, but these are all but absent"),
+        (lambda x: x.assign(g0=300), "no. The records fit far worse"),
+        (lambda x: x * 0 + x.mean(), "no."),
+        (lambda x: x.apply(np.random.default_rng(0).permutation), "no."),
+        (lambda x: x[::10], "not judged"),
+    ],
+)
+def test_a_site_that_differs_does_not_replicate(fedsc, change, said):
+    change(genes("c")).to_csv("new.csv", index=False)
+    assert f"Replication: {said}" in fedsc(PREDICT.replace("all/", "server/"))
+
+
+def test_a_new_sites_batch_is_corrected_where_the_studys_were(fedsc):
+    new, kinds = genes("a") + 150 * np.random.default_rng(9).random(12), np.arange(90) // 30
+    new.to_csv("new.csv", index=False)
+    shift_the_sites()
+    assert "corrected for batch" in fedsc(f"{CLUSTER} --kind embedding")
+    assert "Replication: yes" in fedsc(PREDICT)
+    found = pd.read_csv("new.labels.csv")["cluster"]
+    assert found.equals(pd.read_csv("all/a.labels.csv")["cluster"])
+    assert accuracy(kinds, found.to_numpy()) == 100
+
+
+def test_there_is_no_model_where_sites_were_not_to_see_one(fedsc):
+    fedsc(f"{CLUSTER} --kind counts")
+    assert Path("all/model.h5").exists()
+    fedsc(f"{CLUSTER} --kind counts --set reply=labels")
+    assert not Path("all/model.h5").exists()
+
+
+def test_another_or_a_damaged_file_is_no_model(fedsc):
+    assert "a reply, not a model" in fedsc("predict server/a.reply.h5 a.csv --out x", fails=True)
+    with h5py.File("server/model.h5", "r+") as file:
+        del file["means"]
+    assert "model.h5: its arrays" in fedsc("predict server/model.h5 a.csv --out x", fails=True)
+
+
+def test_all_sites_get_the_same_corrected_axes(fedsc):
+    shift_the_sites()
+    fedsc(
+        "study init --kind embedding --clusters 3 --trusted-server --features-from a.csv "
+        "--label-column kind --out study.yaml"
+    )
+    for name in "abc":
+        fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
+    fedsc("server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server")
+    for name in "ab":
+        fedsc(f"site apply {name} server/{name}.reply.h5 --out {name}.h5ad")
+    fedsc("site predict a a.csv --out again.h5ad")
+    fedsc("predict server/model.h5 b.csv --out new.h5ad")
+    files = "a.h5ad", "b.h5ad", "again.h5ad", "new.h5ad"
+    a, b, again, new = (anndata.read_h5ad(name).obsm["X_fedsc"] for name in files)
+    assert np.linalg.norm(new - b) < 0.2 * np.linalg.norm(b - b.mean(axis=0))
+    np.testing.assert_allclose(again, a)
+    kinds = np.arange(90) // 30
+    assert KNeighborsClassifier().fit(a, kinds).score(b, kinds) == 1
+    assert np.linalg.norm(a.mean(axis=0) - b.mean(axis=0)) < 0.2 * np.linalg.norm(a.std(axis=0))
