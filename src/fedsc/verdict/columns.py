@@ -12,12 +12,13 @@ from fedsc.numerics.points import Array
 from fedsc.verdict.pieces import Pieces
 
 _MOST_ODD = 15  # columns of a site. More are a batch effect, as of a proteome.
+_MOST_GRADES = 10
 _BETWEEN_SITES = 5  # median absolute deviations of the sites' means, in one column
 # For each sign of another unit: the least difference in deviations, and over the other columns'.
 _SHIFTED = 6, 8
 _MULTIPLIED = 3, 4  # on the log scale
 _LEAST_FACTOR = 1.7  # pounds for kilograms, with room for chance
-_PLAIN_FACTOR = 5  # which needs only half as many deviations
+_PLAIN_FACTOR = 5, 1.8  # from which on so many deviations will do
 _STRETCHED = 20  # ratio of the deviations, for a column that is centred on 0
 
 
@@ -32,7 +33,9 @@ def odd_columns(pieces: Pieces) -> list[OddColumn]:
     if pieces.kind != "table":
         return []
     centres, spreads = pieces.site_moments
-    centres = np.where(pieces.categories < 0, centres, np.nan)
+    # A site may well have only one level, or grade.
+    graded = np.fmax.reduce(centres) - np.fmin.reduce(centres) <= _MOST_GRADES
+    centres = np.where(graded & (pieces.categories >= 0), np.nan, centres)
     columns, seen = np.arange(centres.shape[1]), np.count_nonzero(~np.isnan(centres), axis=0)
     references = np.argsort(centres, axis=0)[np.maximum(seen - 1, 0) // 2, columns]
     offsets = np.abs(centres - centres[references, columns])
@@ -54,18 +57,15 @@ def _in_another_unit(centre: Array, spread: Array, usual: Array, usual_spread: A
     # On the log scale, a factor is a shift, and a skewed column has a modest deviation.
     log_variance = np.log1p((spread / centre) ** 2) + np.log1p((usual_spread / usual) ** 2)
     log_shift = np.abs(factor) / np.sqrt(log_variance / 2)
-    log_shift *= 1 + (np.abs(factor) > np.log(_PLAIN_FACTOR))
+    least = np.where(np.abs(factor) > np.log(_PLAIN_FACTOR[0]), _PLAIN_FACTOR[1], _MULTIPLIED[0])
     multiplied = (np.abs(factor) > np.log(_LEAST_FACTOR)) & (np.abs(stretch / factor - 1) < 0.5)
 
-    typical, varied = _typical(shift), (spread > 0) & (usual_spread > 0)
+    centred = (np.abs(centre) < spread / 2) & (np.abs(usual) < usual_spread / 2)
+    typical = _typical(shift)
     return ((spread > 0) | (usual_spread > 0)) & (
         (shift > max(_SHIFTED[0], _SHIFTED[1] * typical))
-        | (multiplied & (log_shift > max(_MULTIPLIED[0], _MULTIPLIED[1] * typical)))
-        | (
-            varied
-            & (shift < 1)
-            & (np.abs(stretch) - _typical(np.abs(stretch)) > np.log(_STRETCHED))
-        )
+        | (multiplied & (log_shift > np.maximum(least, _MULTIPLIED[1] * typical)))
+        | (centred & (np.abs(stretch) - _typical(np.abs(stretch)) > np.log(_STRETCHED)))
     )
 
 

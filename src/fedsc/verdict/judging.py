@@ -18,7 +18,7 @@ from fedsc.verdict.stability import Stability
 _APART = 2 / 3  # lumps for each cluster, which a clear verdict exceeds
 _UNSTEADY, _ARBITRARY = 60, 25  # ARI
 _NOT_RECURRING = 0.2  # share of the records
-_ONE_FEATURE = 0.5  # of the variance between clusters
+_ONE_FEATURE = 0.6  # of the variance between clusters
 _FEW_FEATURES = 4
 _FLAT = 1.3  # ratio of the ends of the range for L
 _MOST_NAMED = 5
@@ -74,6 +74,7 @@ def judge(found: Clustering, steadiness: Stability | None) -> Verdict:
     else:
         doubts += _of_the_gaps(found, between, touching)
         doubts += _of_the_sites(found)
+        doubts += _of_the_matches(found, np.where(labels < 0, labels, lump[labels]))
         if agreement < _UNSTEADY:
             doubts.append(f"Another run gives other clusters: they agree to only {agreement:.0f}%.")
         if estimated and span and span[1] > _FLAT * span[0]:
@@ -189,9 +190,14 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
             f"of them at {found.names[alone.sum(axis=0).argmax()]!r}. Unless those kinds are "
             f"really its own, {advice}."
         )
+
+
+def _of_the_matches(found: Clustering, lump: Array) -> Iterator[str]:
+    """By each piece's lump, since sites may well draw a border without a gap differently."""
     if not found.pieces.linked or (found.pieces.subspaces and not found.corrected):
         return
-    unlike = sizes * mismatches(found.pieces, found.labels, found.corrected)
+    sizes = found.pieces.counts(lump)
+    unlike = sizes * mismatches(found.pieces, lump, found.corrected)
     # One small site's classes are as easily lost as a large one's.
     shares = unlike.sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
     if unlike.sum() / sizes.sum() > _NOT_RECURRING or (found.corrected and shares.max() > 0.5):

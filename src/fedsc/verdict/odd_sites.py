@@ -71,11 +71,13 @@ def _noise(pieces: Pieces) -> list[int]:
     middle = np.average(pieces.means[others], axis=0, weights=pieces.sizes[others])
     radii = np.sqrt(np.nansum((pieces.site_moments[1] * pieces.scales) ** 2, axis=1))
     usual = np.median(pieces.scatter[pieces.sites[others]]) * np.sqrt(len(middle))
+    errors = radii * reciprocal(np.sqrt(pieces.totals))
     return [
         int(site)
         for site in np.flatnonzero(plain)
         if np.linalg.norm(centres[site] - middle) < _COVERED * radii[site]
-        and cdist(centres[[site]], pieces.means[others]).min() > _MATCHED * usual
+        and cdist(centres[[site]], pieces.means[others]).min()
+        > np.hypot(_MATCHED * usual, 2 * errors[site])
     ]
 
 

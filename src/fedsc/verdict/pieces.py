@@ -152,7 +152,7 @@ class Pieces:
     def categories(self) -> Array:
         """For each feature, the first column of its category, or -1 for a number.
 
-        Columns of yes and no, and dummies, count too if they were given as numbers.
+        A column of a few whole numbers counts as one, and so do dummies, which sum to 1.
         """
         found = np.full(self.values.shape[1], -1)
         if self.kind != "table":
@@ -161,25 +161,21 @@ class Pieces:
         for count in self.settings.levels or ():
             found[start : start + count] = start
             start += count or 1
-        for column in np.flatnonzero(two_valued := self._two_valued()):
+        for column in np.flatnonzero(discrete := self._discrete()):
             if found[column] < 0:
-                run = np.cumprod(two_valued[column:] & (found[column:] < 0)).sum()
+                run = np.cumprod(discrete[column:] & (found[column:] < 0)).sum()
                 sums = np.cumsum(np.nan_to_num(self.values[:, column : column + run]), axis=1)
                 misses = np.average(np.abs(sums - 1), axis=0, weights=self.sizes)
                 dummies = misses.argmin() + 1 if misses.min() < 0.1 else 1
                 found[column : column + dummies] = column
         return found
 
-    def _two_valued(self) -> Array:
-        """Coded 0 and 1, or 1 and 2: within those, yet as varied as their mean allows."""
-        if self.private:  # the spread is too noisy
+    def _discrete(self) -> Array:
+        if self.private:  # only the bounds can say
             return np.ptp(self.settings.bounds, axis=1) == 1
-        centre, deviation = self.moments
-        largest = centre % 1 * (1 - centre % 1)
-        # By how many records' worth a piece lies outside, which the blur does by one.
-        beyond = np.fmax(np.abs(self.values - centre // 1 - 0.5) - 0.5, 0) * self.sizes[:, None]
-        within = (centre > 0) & (centre < 2) & (np.mean(beyond**2, axis=0) < 1.5)
-        return within & (np.abs(deviation**2 - largest) < 0.2 * largest + 0.01)
+        unknown = np.zeros(self.values.shape[1], bool)
+        flags = np.array([upload.get("discrete", unknown) for upload in self.uploads], bool)
+        return (flags | np.isnan(self.site_moments[0])).all(axis=0)
 
 
 @dataclass(frozen=True)
