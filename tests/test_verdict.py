@@ -145,6 +145,11 @@ def test_classes_that_are_each_sites_own_do_not_recur(n_clusters, batch):
     assert found.verdict == "weak"
 
 
+def test_nothing_recurs_if_the_second_site_is_below_the_floor():
+    [site] = blobs([(0, 1, 2)])
+    assert says(verdict([site, site[:3]], 3), "Only '0' sent any piece")
+
+
 def test_sites_with_one_class_each_are_not_noise():
     found = verdict(blobs([(0,), (1,), (2,)]), 3)
     assert found.verdict == "weak" and says(found, "follow the sites")

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import product
 
 from benchmarks.accuracy import studies
+from benchmarks.accuracy.cases import shards, trials
 from benchmarks.accuracy.studies import CATEGORICAL, KINDS, LUMPS, SEPARATED, Simulated
 from benchmarks.common import print_row
 from fedsc.errors import FedSCWarning
@@ -15,7 +16,7 @@ from fedsc.methods.fed_sc_plus.uploads import piece_means
 from fedsc.numerics.threads import use_threads
 from fedsc.verdict.judging import Verdict, judge
 from fedsc.verdict.pieces import Clustering
-from fedsc.verdict.stability import server_stability
+from fedsc.verdict.stability import Stability, server_stability
 
 _WORDS = ("clear", "weak", "none")
 
@@ -28,15 +29,29 @@ def verdict(study: Simulated) -> Verdict:
         uploads = {str(n): round_.summarize(str(n), x)[1] for n, x in enumerate(study.sites)}
         state = round_.combine(uploads)[1]
     found = Clustering.of(uploads, piece_means, round_.settings, state, features)
+    # Without ε, stability can only turn `clear` into `weak`, so the others are not repeated.
+    if_stable = judge(found, Stability([100], {}, whole_round=False))
+    if if_stable.verdict == "none" or (if_stable.verdict == "weak" and not found.pieces.private):
+        return if_stable
     return judge(found, server_stability(round_, uploads, state))
+
+
+def real_sets() -> None:
+    for case in trials("real_sites"):
+        data = shards(case, 0)
+        found = verdict(Simulated(list(data.devices.values()), data.round().settings.model_dump()))
+        print_row(case, found.verdict, " ".join(found.reasons))
 
 
 def main() -> None:
     warnings.simplefilter("ignore", FedSCWarning)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 106), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 105), metavar=("FROM", "TO"))
     parser.add_argument("--why", action="store_true", help="explain each wrong verdict")
+    parser.add_argument("--real", action="store_true", help="the sets of real_sites.yaml instead")
     arguments = parser.parse_args()
+    if arguments.real:
+        return real_sets()
     print_row("Studies", *_WORDS)
     for simulate, shapes in ((studies.lump, LUMPS), (studies.separated, SEPARATED)):
         total: Counter[str] = Counter()

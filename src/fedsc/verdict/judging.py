@@ -175,7 +175,9 @@ def _of_categories(found: Clustering, between: list[Border]) -> Iterator[str]:
 
 def _of_the_sites(found: Clustering) -> Iterator[str]:
     sizes = found.pieces.counts(found.labels)
-    if np.count_nonzero(sizes.any(axis=0)) < 2:
+    if len(sent := np.flatnonzero(sizes.any(axis=0))) < 2:
+        if len(found.names) > 1:
+            yield f"Only {found.names[sent[0]]!r} sent any piece, so no cluster can recur."
         return
     alone = sizes * (np.count_nonzero(sizes, axis=1) == 1)[:, None]
     advice = "look for differences in units or processing, or try --batch on"
