@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from fedsc.reporting.comparisons import average_ranks, compare, holm
-from fedsc.reporting.latex import latex_overview
+from fedsc.reporting.latex import latex_overview, latex_table
 from fedsc.reporting.overview import overview
 from fedsc.reporting.results import Experiment, pool_seeds
 from fedsc.reporting.sweep_page import write_report
@@ -109,8 +109,12 @@ def test_the_table_of_methods_by_data_sets_has_every_cell():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_table_of_methods_by_data_sets_fits_the_page(tmp_path):
+def test_wide_tables_fit_the_page(tmp_path):
     start = r"\documentclass{article}\usepackage{booktabs}\begin{document}\noindent"
-    (tmp_path / "a.tex").write_text(f"{start}\n{wide_table()}\\end{{document}}")
+    made = experiment({"a method": [100, 80], "b": [70, 71]})
+    for row in made.rows:
+        row |= dict.fromkeys("uvwxyz", 1234.5 * row["acc"])
+    own = latex_table(made, pool_seeds(made), {}, ["acc", *"uvwxyz"])
+    (tmp_path / "a.tex").write_text(f"{start}\n{wide_table()}\n\\noindent{own}\\end{{document}}")
     command = ["pdflatex", "-interaction=nonstopmode", "a.tex"]
     assert b"Overfull" not in subprocess.check_output(command, cwd=tmp_path)

@@ -25,7 +25,7 @@ COARSER = {
     "fig6": {"partition.devices": [100, 200, 400]},
     "fig7": {"partition.devices": [200, 500, 2000]},
 }
-POOLED = ("ssc", "ssc-omp", "ensc", "tsc", "nsn")
+POOLED = ("ssc", "ssc-omp", "ssc-omp-centred", "ensc", "tsc", "nsn")
 # These would take as long again as all the rest.
 LEFT_OUT = {
     "table3-coil100-pooled": ["nsn"],
@@ -66,7 +66,8 @@ def cut_down(name: str, experiment: dict[str, Any], data: Path) -> dict[str, Any
         return {name: experiment}
     return {
         name: only(experiment, [m for m in experiment["methods"] if m not in POOLED]),
-        f"{name}-pooled": only(experiment, list(POOLED)) | {"seeds": [0]},
+        f"{name}-pooled": only(experiment, [m for m in experiment["methods"] if m in POOLED])
+        | {"seeds": [0]},
     }
 
 

@@ -41,6 +41,8 @@ experiments:
       <<: *methods
       # These images are so alike that each further pick of OMP is more likely wrong than right.
       ssc-omp: {method: ssc-omp, n_neighbors: 2, time_limit: 86400}
+      # Not in the paper: each image's own mean is taken off first.
+      ssc-omp-centred: {method: ssc-omp, n_neighbors: 2, centre: true, time_limit: 86400}
     seeds: [0, 1, 2]
     plot: [acc, time_sequential]
     published:

@@ -2,7 +2,8 @@
 
 import math
 import re
-import textwrap
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from fedsc.reporting.metrics import metric_label
 from fedsc.reporting.overview import Cell, Overview
@@ -11,7 +12,13 @@ from fedsc.reporting.results import Condition, Experiment, best_federated, by_da
 HEADING = "% Written by fedsc, and rewritten by its next run. Needs \\usepackage{booktabs}.\n"
 
 # In points, at \small in the 10 pt article class, whose text is narrower than most journals'.
-_PAGE, _CELL, _LETTER, _WIDEST_NAME = 345, 57, 5, 110
+_PAGE, _LETTER, _GAP = 345, 5.2, 8
+_LONGEST_NAME, _LONGEST_HEADING = 22, 12  # letters in a line, where a table must wrap
+_MARKS: list[tuple[str, str, Callable[[Condition], bool]]] = [
+    (r"$^\dagger$", "Pooled method", lambda each: "method" in each.pooled),
+    (r"$^\ddagger$", "Pooled features", lambda each: "features" in each.pooled),
+    ("$^*$", "Over the devices that took part", lambda each: each.among_arrived),
+]
 _COMMANDS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -31,81 +38,109 @@ def escape(text: str) -> str:
     return re.sub(r"\s+", " ", text).translate(str.maketrans(_COMMANDS))
 
 
+@dataclass(frozen=True)
+class _Cell:
+    text: str
+    is_bold: bool = False
+    marked: Condition | None = None  # whose marks follow the text
+
+    def lines(self, most: int) -> list[str]:
+        """TeX would not break a long name at an underscore."""
+        lines = [""]
+        for word in re.findall(rf"[^\s_-]{{1,{most}}}[\s_-]*|[\s_-]+", self.text):
+            if lines[-1] and len(lines[-1] + word.rstrip()) > most:
+                lines.append("")
+            lines[-1] += word
+        return [line.strip() for line in lines]
+
+    def width(self, most: int) -> float:
+        return _LETTER * (max(map(len, self.lines(most))) + len(self._marks()))
+
+    def latex(self, most: int, place: str) -> str:
+        """`place` is the line that it stands on and its side, such as "tl"."""
+        lines = list(map(escape, self.lines(most)))
+        text = r"\\".join(rf"\textbf{{{one}}}" if self.is_bold else one for one in lines)
+        text += "".join(self._marks())
+        start = rf"\begin{{tabular}}[{place[0]}]{{@{{}}{place[1]}@{{}}}}"
+        return start + text + r"\end{tabular}" if len(lines) > 1 else text
+
+    def _marks(self) -> list[str]:
+        return [mark for mark, _, applies in _MARKS if self.marked and applies(self.marked)]
+
+
 def latex_table(
     experiment: Experiment, conditions: list[Condition], axes: dict[str, str], metrics: list[str]
 ) -> str:
-    """A `tabular`. Of the federated methods that met the same shards, the best score is bold."""
-    titles = [*axes.values(), "Method", "Seeds", *map(metric_label, metrics)]
-    lines = [rf"\begin{{tabular}}{{{'l' * (len(axes) + 1)}{'r' * (len(metrics) + 1)}}}"]
-    lines += [r"\toprule", _row(list(map(escape, titles))), r"\midrule"]
+    """Of the federated methods that met the same shards, the best score is bold."""
+    groups = []
     for rivals in by_data(experiment, conditions).values():
-        lines += [r"\addlinespace"] * (len(lines) > 4 and len(rivals) > 1)
         best = {m: list(map(id, best_federated(rivals, m, experiment.best(m)))) for m in metrics}
-        for each in rivals:
-            cells = [escape(level_label(each.setting.get(axis, "--"))) for axis in axes]
-            cells += [escape(each.method) + _marks([each], "{mark}"), str(each.statuses["done"])]
-            cells += [_bold(each.measure(m) or "--", id(each) in best[m]) for m in metrics]
-            lines.append(_row(cells))
-    lines.append(r"\bottomrule")
-    note = r"Mean $\pm$ sd over seeds." + _marks(conditions, " {mark}{meaning}.")
-    lines += [rf"\multicolumn{{{len(titles)}}}{{l}}{{\footnotesize {note}}}", r"\end{tabular}"]
-    return HEADING + "\n".join(lines) + "\n"
+        groups.append(
+            [
+                [_Cell(level_label(each.setting.get(axis, "--"))) for axis in axes]
+                + [_Cell(each.method, marked=each), _Cell(str(each.statuses["done"]))]
+                + [_Cell(each.measure(m) or "--", id(each) in best[m]) for m in metrics]
+                for each in rivals
+            ]
+        )
+    titles = [*axes.values(), "Method", "Seeds", *map(metric_label, metrics)]
+    return _tabular(titles, groups, len(axes) + 1, r"Mean $\pm$ sd over seeds.")
 
 
 def latex_overview(table: Overview) -> str:
-    """A `tabular` no wider than the page: names wrap, and further data sets go underneath."""
-    name_width = min(_LETTER * max(len("Method"), *map(len, table.methods)), _WIDEST_NAME)
-    blocks = math.ceil(len(table.columns) / ((_PAGE - name_width) // (_CELL + 8)))
-    titles, across = list(table.columns), math.ceil(len(table.columns) / blocks)
-    longest = _LETTER * max(map(len, titles))
-    width = min(max(longest, _CELL), (_PAGE - name_width) // across - 8)
-    lines = [
-        rf"{{\small\setlength{{\tabcolsep}}{{4pt}}\begin{{tabular}}{{@{{}}l{'r' * across}@{{}}}}"
+    def cell(found: Cell | None) -> _Cell:
+        return _Cell(found.text, found.is_best, found.condition) if found else _Cell("--")
+
+    rows = [
+        [_Cell(method), *(cell(column.get(method)) for column in table.columns.values())]
+        for method in table.methods
     ]
-    for start in range(0, len(titles), across):
-        block = {title: table.columns[title] for title in titles[start : start + across]}
-        heads = [_wrapped(title, width, "b", "raggedleft") for title in block]
-        lines += [r"\midrule" if start else r"\toprule", _row(["Method", *heads]), r"\midrule"]
-        for method in table.methods:
-            if any(cells := [column.get(method) for column in block.values()]):
-                name = _wrapped(method, name_width, "t", "raggedright")
-                lines.append(_row([name, *map(_overview_cell, cells)]))
-    shown = [cell.condition for column in table.columns.values() for cell in column.values()]
     note = r"ACC (\%), mean $\pm$ sd over seeds. The best federated method is bold."
-    note += _marks(shown, " {mark}{meaning}.")
-    box = rf"@{{}}p{{{name_width + across * (width + 8)}pt}}@{{}}"
-    lines += [
-        r"\bottomrule",
-        rf"\multicolumn{{{across + 1}}}{{{box}}}{{\footnotesize\raggedright {note}}}",
-    ]
-    return HEADING + "\n".join([*lines, r"\end{tabular}}"]) + "\n"
+    return _tabular(["Method", *table.columns], [rows], 1, note)
 
 
-def _wrapped(text: str, width: int, align: str, side: str) -> str:
-    """TeX would not break a long name that has no space or hyphen."""
-    if _LETTER * len(text) <= width:
-        return escape(text)
-    rows = r"\\{}".join(map(escape, textwrap.wrap(text, width // _LETTER)))
-    return rf"\parbox[{align}]{{{width}pt}}{{\{side} {rows}\strut}}"
+def _tabular(titles: list[str], groups: list[list[list[_Cell]]], names: int, note: str) -> str:
+    """No wider than the page: long names wrap, and further columns go underneath.
+
+    The first so many columns hold `names`, and are repeated there.
+    """
+    heads, rows = list(map(_Cell, titles)), [row for group in groups for row in group]
+
+    def measured(in_heading: int, in_cell: int) -> list[float]:
+        return [
+            _GAP + max(head.width(in_heading), *(row[at].width(in_cell) for row in rows))
+            for at, head in enumerate(heads)
+        ]
+
+    fits = sum(measured(_PAGE, _PAGE)) - _GAP <= _PAGE
+    in_heading, in_cell = (_PAGE, _PAGE) if fits else (_LONGEST_HEADING, _LONGEST_NAME)
+    widths = measured(in_heading, in_cell)
+    numbers = range(names, len(titles))
+
+    def width(across: int) -> float:
+        stacked = (max(widths[names + at :: across]) for at in range(across))
+        return sum(widths[:names]) + sum(stacked) - _GAP
+
+    counts = (math.ceil(len(numbers) / blocks) for blocks in range(1, len(numbers) + 1))
+    across = next((count for count in counts if width(count) <= _PAGE), 1)
+    layout = f"@{{}}{'l' * names}{'r' * across}@{{}}"
+    lines = [r"{\small\setlength{\tabcolsep}{4pt}%", rf"\begin{{tabular}}{{{layout}}}"]
+    for start in range(0, len(numbers), across):
+        sides = dict.fromkeys(range(names), "l") | dict.fromkeys(numbers[start:][:across], "r")
+        heading = _row(heads[at].latex(in_heading, f"b{side}") for at, side in sides.items())
+        lines += [r"\midrule" if start else r"\toprule", heading, r"\midrule"]
+        for place, group in enumerate(groups):
+            lines += [r"\addlinespace"] * (place > 0 and len(group) > 1)
+            lines += [
+                _row(row[at].latex(in_cell, f"t{side}") for at, side in sides.items())
+                for row in group
+            ]
+    marked = [cell.marked for row in rows for cell in row if cell.marked]
+    note += "".join(f" {mark}{text}." for mark, text, on in _MARKS if any(map(on, marked)))
+    box = f"@{{}}p{{{0.8 * min(width(across), _PAGE):.0f}pt}}@{{}}"
+    footer = rf"\multicolumn{{{names + across}}}{{{box}}}{{\footnotesize\raggedright {note}}}"
+    return HEADING + "\n".join([*lines, r"\bottomrule", footer, r"\end{tabular}}"]) + "\n"
 
 
-def _overview_cell(cell: Cell | None) -> str:
-    return _bold(cell.text, cell.is_best) + _marks([cell.condition], "{mark}") if cell else "--"
-
-
-def _marks(conditions: list[Condition], form: str) -> str:
-    """For each thing that sets any of these apart."""
-    marks = {
-        (r"$^\dagger$", "Pooled method"): any("method" in c.pooled for c in conditions),
-        (r"$^\ddagger$", "Pooled features"): any("features" in c.pooled for c in conditions),
-        (r"$^*$", "Over the devices that took part"): any(c.among_arrived for c in conditions),
-    }
-    return "".join(form.format(mark=m, meaning=text) for (m, text), on in marks.items() if on)
-
-
-def _bold(text: str, is_bold: bool) -> str:
-    return rf"\textbf{{{escape(text)}}}" if is_bold else escape(text)
-
-
-def _row(cells: list[str]) -> str:
+def _row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"

@@ -160,7 +160,7 @@ def draw_costs(
                 own = [each for each in rivals if each.method == method]
                 handles[method] = _cost_line(axes, own, cost, methods)
             spent = [x for each in rivals if (x := _cost(each, cost)) > 0]
-            if spent and max(spent) > 8 * min(spent):
+            if spent and max(spent) > (8 if cost == "bits" else LOG_SPAN) * min(spent):
                 axes.set_xscale("log")
                 _plain_log_ticks(axes.xaxis, spent)
             else:

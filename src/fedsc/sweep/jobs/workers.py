@@ -50,20 +50,20 @@ def serving(worker: str, prepare: Callable[[], object], main: Main) -> Iterator[
     import multiprocessing
     import tempfile
 
+    process = None
     with tempfile.TemporaryDirectory(prefix="fedsc-") as folder:  # which only this user can enter
         with socket.socket(socket.AF_UNIX) as listener, suppress(OSError):  # a path too long
             listener.bind(address := str(Path(folder, "s")))
             listener.listen(1024)
             context = multiprocessing.get_context("fork")
-            process = context.Process(target=_serve, args=(listener, prepare, main))
-            process.start()
-            os.environ[worker] = address
-        started = worker in os.environ
+            server = context.Process(target=_serve, args=(listener, prepare, main))
+            server.start()
+            process, os.environ[worker] = server, address
         try:
             yield
         finally:
             os.environ.pop(worker, None)
-            if started:
+            if process:
                 process.kill()
                 process.join()
 

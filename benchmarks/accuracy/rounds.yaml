@@ -1,0 +1,20 @@
+# One round against many, for docs/baselines.md: fedsc run benchmarks/accuracy/rounds.yaml
+experiments:
+  rounds:
+    description: 100 devices. Each holds 2 to 4 classes or, where it says IID, all of them.
+    partition: {scheme: classes, devices: 100, classes_per_device: [2, 4], points_per_class: 50}
+    cases:
+      COIL-100: {data: {source: file, path: data/coil100.npz}}
+      MNIST: {data: {source: file, path: data/mnist.npz}}
+      MNIST, IID:
+        data: {source: file, path: data/mnist.npz}
+        partition: {scheme: iid, devices: 100, points_per_device: 150}
+    methods:
+      fed-sc-plus: {method: fed-sc-plus}
+      fed-sc: {method: fed-sc, local_clusters: max_classes, subspace_dim: 1}
+      k-fed: {method: k-fed}
+      fed-kmeans: {method: fed-kmeans}
+      ffcm: {method: ffcm}
+      k-means: {method: "sklearn.cluster:KMeans", n_init: 1}
+    sweep: {methods.fed-kmeans.rounds: [2, 5, 20], methods.ffcm.rounds: [2, 5]}
+    seeds: [0, 1, 2]
