@@ -187,6 +187,7 @@ def test_unlabelled_data_is_drawn_by_time(tmp_path, figures):
     assert [bar.get_width() for bar in axes.patches] == [0.1, 500]
 
 
+@pytest.mark.slow
 def test_accuracy_is_drawn_against_bits_and_rounds_and_pooled_methods_are_marked(tmp_path, figures):
     sweep = experiment({"methods.a.rounds": [1, 5]}, methods="abc")
     for row in sweep.rows:
@@ -222,6 +223,7 @@ def test_names_stay_text(tmp_path, figures):
     assert [text.get_text() for text in figures[0].legends[0].get_texts()] == [odd]
 
 
+@pytest.mark.slow
 def test_file_names_are_safe_and_distinct(tmp_path):
     names = ["../a", "a", "A", "é" * 300]
     files = write_report([experiment(name=name) for name in names], tmp_path)
@@ -230,6 +232,7 @@ def test_file_names_are_safe_and_distinct(tmp_path):
     assert len({path.name.lower() for path in paths}) == len(names)
 
 
+@pytest.mark.slow
 def test_the_page_embeds_its_figures_and_old_ones_go(tmp_path):
     write_report([experiment(name="old")], tmp_path)
     users_own = tmp_path / "figures" / "poster.png"
@@ -266,6 +269,7 @@ def test_a_spread_has_the_decimals_of_its_mean(mean, deviation, text):
     assert format_measure("conn_mean", mean, deviation) == text
 
 
+@pytest.mark.slow
 def test_imports_stay_light():
     code = (
         "import sys, fedsc.reporting.results\n"

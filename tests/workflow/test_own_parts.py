@@ -10,13 +10,14 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from helpers import ROOT
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import v_measure_score
-from workflow.workspace import Workspace, small_experiment
+from workflow.workspace import Workspace, code_blocks, small_experiment
 
 import fedsc
 from fedsc.storage.batches import read_batch
@@ -349,3 +350,28 @@ METHOD = fedsc.FederatedMethod(Settings, summarize, combine)
         (workspace.folder / "columns.csv").write_text(header + columns.replace("-99", "-99|20"))
         after = make_plan({"experiments": {"e": experiment}}).rows
     assert not {row.key for row in before} & {row.key for row in after}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "first"),
+    [
+        ("def scatter", "import math\ndef other(truth, labels): return math.pi\ndef scatter", None),
+        ("var(axis=0)", "std(axis=0)", "scores"),
+        ("axis=2", "ord=1, axis=2", "local"),
+        ("step: float = 1.0", "step: float = 1.0\n    extra: int = 1", "local"),
+        ("1200", "1300", "data"),
+        ("def scatter", "np.seterr(all='warn')\ndef scatter", "data"),
+        ("import fedsc", "import fedsc\ndef unused(): return globals()", "data"),
+    ],
+)
+def test_parts_that_share_a_file_are_edited_apart(old, new, first, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, config = (code_blocks("own-parts.md", kind)[0] for kind in ("python", "yaml"))
+
+    def steps(text):
+        (tmp_path / "mine.py").write_text(text)
+        made = make_plan(yaml.safe_load(config))
+        return {step.stage: step.key for step in made.lineage(made.scoring(made.rows[0]))}
+
+    before, after = steps(code), steps(code.replace(old, new))
+    assert next((stage for stage in before if before[stage] != after[stage]), None) == first

@@ -23,6 +23,7 @@ from typing import Any
 
 from fedsc.errors import InputError
 from fedsc.schema import suggest
+from fedsc.sweep.config.code_text import code_text, words
 from fedsc.sweep.config.model import yaml_number
 from fedsc.sweep.plan.fingerprints import digest
 
@@ -36,11 +37,19 @@ def load(reference: str) -> tuple[Any, str]:
     where, _, name = reference.rpartition(":")
     if not where or not name.isidentifier():
         raise InputError(f"{reference!r} must be package.module:name or path/to/file.py:name")
-    module, code = _import(where)
+    module, files = _import(where)
     if not hasattr(module, name):
         public = [other for other in vars(module) if not other.startswith("_")]
         raise InputError(f"{where} has no {name!r}; {suggest(name, public)}")
-    return getattr(module, name), code
+    entry = Path(getattr(module, "__file__", None) or "")
+    others = [FILES[file] for file in files if file != entry]
+    texts = list(map(code_text, others))
+    if entry in files:  # all of it counts if another of the files may import it
+        is_imported = any(entry.stem in words(ast.parse(other)) for other in others)
+        texts.append(
+            code_text(FILES[entry], None if is_imported or entry.stem == "__init__" else name)
+        )
+    return getattr(module, name), digest(sorted(texts) or _release(module))[:16]
 
 
 def load_planned(reference: str, planned_version: str) -> Any:
@@ -112,7 +121,8 @@ class _Finder:
 
 
 @cache
-def _import(where: str) -> tuple[Any, str]:
+def _import(where: str) -> tuple[Any, set[Path]]:
+    """The module, and those of the user's files that it runs."""
     path = Path(where).expanduser().absolute() if where.endswith(".py") else None
     if path and not _exists(path):
         raise InputError(f"{where} does not exist; looked for {path}")
@@ -135,7 +145,7 @@ def _import(where: str) -> tuple[Any, str]:
             module = importlib.import_module(where)
     except (Exception, SystemExit) as error:
         raise InputError(f"{where} cannot be imported:\n{told(error)}") from None
-    return module, digest(sorted(_code(FILES[file]) for file in files) or _release(module))[:16]
+    return module, files
 
 
 def _release(module: Any) -> list[str]:
@@ -143,16 +153,7 @@ def _release(module: Any) -> list[str]:
     top, path = module.__name__.partition(".")[0], Path(getattr(module, "__file__", None) or "")
     released = getattr(sys.modules[top], "__version__", None)
     released = released or [version(name) for name in packages_distributions().get(top, [])]
-    return [str(released), _code(path.read_bytes()) if path.suffix == ".py" else ""]
-
-
-def _code(text: bytes) -> str:
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        documented = ast.Module | ast.ClassDef | ast.FunctionDef
-        if isinstance(node, documented) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    return ast.unparse(tree)
+    return [str(released), code_text(path.read_bytes()) if path.suffix == ".py" else ""]
 
 
 def _with_imports(waiting: list[Path]) -> set[Path]:
