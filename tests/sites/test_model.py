@@ -14,6 +14,7 @@ from fedsc.evaluation.scores import accuracy
 from fedsc.storage.hdf5 import read_file
 
 CLUSTER = "cluster a.csv b.csv c.csv --clusters 3 --label-column kind --out all"
+COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"
 PREDICT = "predict all/model.h5 new.csv --out new.labels.csv"
 
 
@@ -26,6 +27,18 @@ def shift_the_sites():
         frame, values = pd.read_csv(f"{name}.csv"), genes(name)
         frame[values.columns] = values + 150 * np.random.default_rng(seed).random(12)
         frame.to_csv(f"{name}.csv", index=False)
+
+
+def prepare_embeddings(fedsc):
+    design = "--kind embedding --clusters 3 --trusted-server --label-column kind"
+    fedsc(f"study init {design} --features-from a.csv --out study.yaml")
+    for name in "abc":
+        fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
+
+
+def embedded(fedsc, name):
+    fedsc(f"site apply {name} server/{name}.reply.h5 --out {name}.h5ad")
+    return anndata.read_h5ad(f"{name}.h5ad").obsm["X_fedsc"]
 
 
 def test_the_model_alone_labels_a_new_site_and_names_none(fedsc):
@@ -87,23 +100,30 @@ def test_another_or_a_damaged_file_is_no_model(fedsc):
     assert "model.h5: its arrays" in fedsc("predict server/model.h5 a.csv --out x", fails=True)
 
 
+def test_a_batch_effect_on_one_kind_leaves_the_embedding_unless_batches_are_off(fedsc):
+    frame = pd.read_csv("b.csv")
+    frame.loc[:29, "g5"] += 15
+    frame.to_csv("b.csv", index=False)
+    prepare_embeddings(fedsc)
+    gaps = {}
+    for batch in ("off", "auto"):
+        fedsc(f"{COMBINE} --batch {batch}")
+        a, b = (embedded(fedsc, name)[:30] for name in "ab")
+        gaps[batch] = np.linalg.norm(a.mean(axis=0) - b.mean(axis=0))
+    assert gaps["auto"] < gaps["off"] / 4
+
+
 def test_all_sites_get_the_same_corrected_axes(fedsc):
     shift_the_sites()
-    fedsc(
-        "study init --kind embedding --clusters 3 --trusted-server --features-from a.csv "
-        "--label-column kind --out study.yaml"
-    )
-    for name in "abc":
-        fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
-    fedsc("server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server")
-    for name in "ab":
-        fedsc(f"site apply {name} server/{name}.reply.h5 --out {name}.h5ad")
-    fedsc("site predict a a.csv --out again.h5ad")
+    prepare_embeddings(fedsc)
+    fedsc(COMBINE)
+    a, b = (embedded(fedsc, name) for name in "ab")
+    pd.read_csv("a.csv")[::30].to_csv("few.csv", index=False)
+    fedsc("site predict a few.csv --out few.h5ad")
     fedsc("predict server/model.h5 b.csv --out new.h5ad")
-    files = "a.h5ad", "b.h5ad", "again.h5ad", "new.h5ad"
-    a, b, again, new = (anndata.read_h5ad(name).obsm["X_fedsc"] for name in files)
+    few, new = (anndata.read_h5ad(f"{name}.h5ad").obsm["X_fedsc"] for name in ("few", "new"))
+    np.testing.assert_allclose(few, a[::30], atol=1e-4)
     assert np.linalg.norm(new - b) < 0.2 * np.linalg.norm(b - b.mean(axis=0))
-    np.testing.assert_allclose(again, a)
     kinds = np.arange(90) // 30
     assert KNeighborsClassifier().fit(a, kinds).score(b, kinds) == 1
     assert np.linalg.norm(a.mean(axis=0) - b.mean(axis=0)) < 0.2 * np.linalg.norm(a.std(axis=0))

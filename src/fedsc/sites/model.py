@@ -12,6 +12,7 @@ from fedsc.numerics.points import Array, as_points
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.labels_file import check_labels_path
 from fedsc.readers.options import ReadOptions
+from fedsc.sites.embedding import aligned, shared_centres
 from fedsc.sites.labels import print_scores, save_labels
 from fedsc.sites.messages import MODEL, message_bytes, read_message
 from fedsc.sites.outputs import check_outputs
@@ -22,10 +23,18 @@ from fedsc.sites.study import Study
 MODEL_FILE = "model.h5"
 
 
-def write_model(out: Path, study: Study, state: ServerState, **attributes: str) -> None:
+def write_model(
+    out: Path, study: Study, state: ServerState, settings: object, **attributes: str
+) -> None:
     """Nothing, if the method has no model or the study's replies hold only labels."""
     if arrays := published(state):
-        content = message_bytes(MODEL, arrays, study, design=study.text(), **attributes)
+        content = message_bytes(
+            MODEL,
+            arrays | shared_centres(state, settings),
+            study,
+            design=study.text(),
+            **attributes,
+        )
         write_bytes(out / MODEL_FILE, content)
 
 
@@ -49,6 +58,8 @@ def predict(model_path: Path, path: Path, out: Path, options: ReadOptions) -> No
     try:
         with use_threads(1), showing_progress("labelling the records"):
             applied = apply_model(points, model)
+            places = applied.embedding
+            places = None if places is None else aligned(places, applied.labels, model)
             lines = statement(points, study, model, applied)
     except InputError:
         raise
@@ -60,7 +71,7 @@ def predict(model_path: Path, path: Path, out: Path, options: ReadOptions) -> No
     if about.get("verdict") == "none":
         confidence = confidence * np.float32(Reply().distrusted().trust)
         warn("the study found no more structure than chance, so do not interpret its clusters")
-    print(f"Wrote {out}: {save_labels(out, table, applied.labels, confidence, applied.embedding)}")
+    print(f"Wrote {out}: {save_labels(out, table, applied.labels, confidence, places)}")
     print_scores((table, applied.labels))
     print("", *lines, sep="\n")
     if about.get("verdict") == "weak":

@@ -9,6 +9,7 @@ from typing import Any
 from fedsc.atomic import write_bytes
 from fedsc.errors import InputError
 from fedsc.numerics.threads import use_threads
+from fedsc.sites.embedding import shared_centres
 from fedsc.sites.messages import REPLY, Combination, message_bytes, read_uploads
 from fedsc.sites.outputs import check_outputs, replacing_together
 from fedsc.sites.progress import keeping_warnings, showing_progress
@@ -46,11 +47,17 @@ def combine(paths: Sequence[Path], study_path: Path, out: Path, **choices: Any) 
             round_.notes.warn()
             steadiness = server_stability(round_, uploads, state)
             verdict = report(staging, study, round_, uploads, state, steadiness, warned, id_)
+            centres = shared_centres(state, round_.settings)
             about = Combination(id_, tuple(received), verdict.verdict, verdict.n_clusters)
             for name, (site, each) in zip(names, received.items(), strict=True):
                 reply = replies[site].distrusted() if verdict.verdict == "none" else replies[site]
                 content = message_bytes(
-                    REPLY, reply, study, site=site, upload=each.digest, **about.attributes()
+                    REPLY,
+                    reply | centres,
+                    study,
+                    site=site,
+                    upload=each.digest,
+                    **about.attributes(),
                 )
                 write_bytes(staging / name, content)
     for name in names:

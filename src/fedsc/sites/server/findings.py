@@ -82,7 +82,9 @@ def report(
         batch=getattr(round_.settings, "batch", None),
     )
     write_study_page(out / _REPORT, findings)
-    write_model(out, study, state, verdict=verdict.verdict, combination=combination or "")
+    write_model(
+        out, study, state, round_.settings, verdict=verdict.verdict, combination=combination or ""
+    )
     write_tsv(out / _MARKERS, [field.name for field in fields(Marker)], map(asdict, markers), ",")
     content = asdict(verdict) | {"meaning": verdict.meaning, "warnings": list(warnings)}
     content |= {"study": study.fingerprint, "combination": combination}

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from fedsc.errors import InputError, warn
+from fedsc.errors import InputError, Notes, warn
 from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus.labelling import embed
 from fedsc.numerics.points import Array, as_points
@@ -16,6 +16,7 @@ from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table
 from fedsc.readers.labels_file import check_labels_path
 from fedsc.readers.options import ReadOptions
+from fedsc.sites.embedding import aligned
 from fedsc.sites.labels import is_anndata, print_scores, save_labels
 from fedsc.sites.messages import Answer, read_reply, reply_attribute
 from fedsc.sites.outputs import check_outputs
@@ -83,14 +84,28 @@ class Answered:
         labels, confidence = self.label(Round.relabel, prepared.table)
         return table, labels[rows], confidence[rows]
 
-    def save(self, out: Path, table: Table, labels: Array, confidence: Array) -> None:
-        prepared, places = self.prepared, None
-        if is_anndata(out) and prepared.study.method == "fed-sc-plus":
+    def save(
+        self, out: Path, table: Table, labels: Array, confidence: Array, is_new: bool = False
+    ) -> None:
+        places = self._places(table) if is_anndata(out) else None
+        if places is not None:
+            like = None
+            if is_new:  # so that they fall among the prepared records
+                own = self.prepared.table
+                with Notes().collect():
+                    like = np.asarray(self._places(own)), self.label(Round.relabel, own)[0]
             with self._using_the_reply():
-                points = as_points(table.points, prepared.study.is_table)
-                places = embed(points, prepared.state, self.answer.reply)
+                places = aligned(places, labels, self.answer.reply, like)
         print(f"Wrote {out}: {save_labels(out, table, labels, confidence, places)}")
         print_scores((table, labels))
+
+    def _places(self, table: Table) -> Array | None:
+        study = self.prepared.study
+        if study.method != "fed-sc-plus":
+            return None
+        with self._using_the_reply():
+            points = as_points(table.points, study.is_table)
+            return embed(points, self.prepared.state, self.answer.reply)
 
     @contextmanager
     def _using_the_reply(self) -> Iterator[None]:
@@ -152,4 +167,4 @@ def predict(root: Path, path: Path, out: Path, options: ReadOptions) -> None:
     )
     with showing_progress(f"reading {path}"):
         table = study.read_records(path, options)
-    answered.save(out, table, *answered.label(Round.predict, table))
+    answered.save(out, table, *answered.label(Round.predict, table), is_new=True)
