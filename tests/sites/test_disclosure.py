@@ -13,7 +13,7 @@ from fedsc.errors import InputError
 from fedsc.federation.messages import Upload
 from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.sites.site.disclosure import audit
+from fedsc.sites.site.auditing import audit
 from fedsc.sites.site.folder import SiteFolder
 from fedsc.storage.hdf5 import read_file
 

@@ -19,6 +19,7 @@ from fedsc.sites.outputs import check_outputs, check_site_name
 from fedsc.sites.progress import showing_progress
 from fedsc.sites.records import print_columns
 from fedsc.sites.site import disclosure
+from fedsc.sites.site.auditing import audit
 from fedsc.sites.site.folder import Noisy, Prepared, SiteFolder, inputs_key
 from fedsc.sites.site.ledger import Ledger, Release
 from fedsc.sites.site.source import Source, matching_rows, record_marks
@@ -107,9 +108,7 @@ def _release(job: _Job, folder: SiteFolder, ledger: Ledger) -> None:
         ledger.require_room(study.epsilon, study.delta, ledger.limit())
     with showing_progress("describing the records"):
         state, upload = _as_before(same, job.marks) if same else _summarize(job, folder)
-        found = disclosure.audit(
-            upload, table.points, table.donors, state["pieces"], job.round.settings
-        )
+        found = audit(upload, table.points, table.donors, state["pieces"], job.round.settings)
     try:
         check_upload(upload, study)
     except InputError as error:
