@@ -10,9 +10,10 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+from fedsc.numerics.columnwise import deviation_sums, extremes
 from fedsc.numerics.diffusion import members
 from fedsc.numerics.points import Array, Points, dense
-from fedsc.numerics.standardising import row_marks
+from fedsc.numerics.standardising import bit_sums
 from fedsc.numerics.subspaces import principal_axes
 
 FEW = 5  # a value shows only as far as this many records, or donors, reach it
@@ -26,7 +27,9 @@ def secret_stream(points: Points, *grouping: Array) -> np.random.Generator:
     their difference would be exact.
     """
     with np.errstate(over="ignore"):  # single precision, which is all that some files hold
-        digest = hashlib.sha256(row_marks(points.astype(np.float32, copy=False)).tobytes())
+        single = points.astype(np.float32, copy=False)
+    # Doubled, a row's mark loses the signs, in which equal zeros and gaps can differ.
+    digest = hashlib.sha256((2 * bit_sums(single)).tobytes())
     for part in grouping:
         digest.update(part.astype(np.int64).tobytes())
     return np.random.default_rng(np.frombuffer(digest.digest(), "<u4"))
@@ -39,24 +42,30 @@ def winsorised(points: Points, donors: Array | None = None) -> Points:
     """
     if not points.shape[0]:
         return points
-    highest, lowest = _extremes(points, donors)
-    present = np.count_nonzero(highest == highest, axis=0)
+    if donors is None and not sparse.issparse(points):
+        size, (highest, lowest, present) = len(points), extremes(points, FEW)
+    else:
+        tops, bottoms = _by_lot(points, donors)
+        size, (highest, _, present), lowest = (
+            len(tops),
+            extremes(tops, FEW),
+            extremes(bottoms, FEW)[1],
+        )
     # The range always spans the middle half, also of a dozen records.
-    rank, columns = np.clip(present // 4, 1, FEW), np.arange(points.shape[1])
-    high, low = highest[present - rank, columns], lowest[rank - 1, columns]
-    low, high = low - (high - low) / 2, high + (high - low) / 2
+    places = np.clip(present // 4, 1, FEW) - 1, np.arange(points.shape[1])
+    high, low = (np.where(present < min(8, size), np.nan, own[places]) for own in (highest, lowest))
+    margin = (high - low) / 2
+    # Whole numbers stay whole, so that `record_worth` still knows them.
+    margin = np.where((high % 1 == 0) & (low % 1 == 0), np.floor(margin), margin)
+    low, high = low - margin, high + margin
     if not sparse.issparse(points):
-        return np.clip(points, np.where(present < min(8, len(highest)), np.nan, low), high)
+        return np.clip(points, low, high)
     values = np.clip(points.data, low[points.indices], high[points.indices])
     return sparse.csr_array((values, points.indices, points.indptr), points.shape)
 
 
-def _extremes(points: Points, donors: Array | None) -> tuple[Array, Array]:
-    """The highest and the lowest values of each record or donor, sorted in each column."""
-    if donors is None and not sparse.issparse(points):
-        ordered = np.sort(np.ascontiguousarray(points.T)).T
-        return ordered, ordered
-    # Dealt into lots, to keep this small. That can only clip a little more.
+def _by_lot(points: Points, donors: Array | None) -> tuple[Array, Array]:
+    """The highest and lowest values of a few lots of records or donors. It clips a bit more."""
     units = np.arange(points.shape[0]) if donors is None else np.unique_inverse(donors)[1]
     lots = np.random.default_rng(0).permutation(units.max() + 1)[units] % _LOTS
     highest, lowest = [], []
@@ -64,7 +73,7 @@ def _extremes(points: Points, donors: Array | None) -> tuple[Array, Array]:
         own = points[lots == lot]
         highest.append(dense(own.max(axis=0)) if sparse.issparse(own) else np.fmax.reduce(own))
         lowest.append(dense(own.min(axis=0)) if sparse.issparse(own) else np.fmin.reduce(own))
-    return np.sort(highest, axis=0), np.sort(lowest, axis=0)
+    return np.array(highest), np.array(lowest)
 
 
 def record_worth(points: Points) -> Array:
@@ -83,13 +92,9 @@ def record_worth(points: Points) -> Array:
         squares, lengths = squares + zeros * centre**2, lengths + zeros * abs(centre)
         whole = np.bincount(columns, values != np.rint(values), width) == 0
     else:
-        offsets = points - np.fmax.reduce(points)  # so that a constant is worth exactly 0
-        seen = offsets == offsets
-        offsets[~seen] = 0
-        whole = (offsets == np.rint(offsets)).all(axis=0)
-        offsets -= offsets.sum(axis=0) / np.maximum(np.count_nonzero(seen, axis=0), 1)
-        gaps = abs(offsets) * seen
-        squares, lengths = np.einsum("ij,ij->j", gaps, gaps), gaps.sum(axis=0)
+        squares, lengths = deviation_sums(points)
+        whole = ~(points[0] % 1 > 0) & (lengths > 0)  # most columns are ruled out by one record
+        whole[whole] = ~(abs(points[:, whole] - np.rint(points[:, whole])) > 0).any(axis=0)
     worth = np.divide(squares, lengths, out=np.zeros(width), where=lengths > 0)
     return np.maximum(worth, whole & (worth > 0))
 

@@ -81,7 +81,7 @@ def distinct_rows(points: Points) -> Directions:
     size = points.shape[0]
     if not size or (not sparse.issparse(points) and few_valued(points).all()):
         return Directions(points, np.arange(size))
-    _, firsts, index = np.unique(row_marks(points), return_index=True, return_inverse=True)
+    _, firsts, index = np.unique(_row_hashes(points), return_index=True, return_inverse=True)
     return Directions(np.empty((len(firsts), 0)), np.argsort(np.argsort(firsts))[index]).of(points)
 
 
@@ -92,14 +92,23 @@ def few_valued(records: Array) -> Array:
     return found
 
 
-def row_marks(points: Points) -> Array:
-    """A hash of each row, in whole numbers, so that it is the same dense or sparse, anywhere."""
-    values = points.data if sparse.issparse(points) else points
-    bits = (np.fmin(values, np.inf) + 0).view(f"u{values.itemsize}")  # one NaN, and one zero
-    bits = bits ^ (bits >> np.uint8(4 * values.itemsize))  # a round number's low bits are all 0
-    if sparse.issparse(points):
-        bits = sparse.csr_array((bits, points.indices, points.indptr), points.shape)
-    return bits @ (np.random.default_rng(0).integers(2**64, size=points.shape[1], dtype="u8") | 1)
+def bit_sums(points: Points) -> Array:
+    """A weighted sum of each row's bits: exact, so the same dense or sparse, on any machine."""
+    whole = np.dtype(f"u{points.dtype.itemsize}")
+    factors = np.random.default_rng(0).bit_generator.random_raw(points.shape[1]).astype(whole) | 1
+    if not sparse.issparse(points):
+        return np.einsum("ij,j->i", points.view(whole), factors)
+    bits = sparse.csr_array((points.data.view(whole), points.indices, points.indptr), points.shape)
+    return bits @ factors
+
+
+def _row_hashes(points: Points) -> Array:
+    rows = points.astype(np.float64)
+    values = rows.data if sparse.issparse(rows) else rows
+    values[:] = np.fmin(values, np.inf) + 0  # one NaN, and one zero
+    bits = values.view(np.uint64)
+    bits ^= bits >> 32  # a round number's low bits are all 0
+    return bit_sums(rows)
 
 
 def homogeneous(centred: Array, share: float = 1.0) -> Array:

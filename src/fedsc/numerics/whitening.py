@@ -50,7 +50,9 @@ class RowCentred:
 
     def times(self, matrix: Array) -> Array:
         """The points' products with the columns of `matrix`: (points, k)."""
-        products = self.points @ matrix - np.outer(self.means, matrix.sum(axis=0))
+        products = self.points @ matrix
+        if self.means.any():
+            products = products - np.outer(self.means, matrix.sum(axis=0))
         return products * self.scales[:, None]
 
     def combined(self, weights: Points) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedsc.methods.fed_sc_plus.candidates import choose, device_modularity
+from fedsc.methods.fed_sc_plus.mixture import MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
 from fedsc.methods.fed_sc_plus.pool import Pool, Projection
 from fedsc.methods.fed_sc_plus.spans import SpanGraph
@@ -20,6 +21,7 @@ from fedsc.numerics.spectral import smallest_eigenvalues
 
 MOST_CANDIDATES = 200
 _FIRST_CANDIDATES = 40
+_MANY = 24
 _EVERY_COUNT = 20  # beyond this, the counts that are tried lie 10% apart
 
 
@@ -41,18 +43,38 @@ def weigh_counts(pool: Pool, seed: int) -> Evidence:
             return Evidence(np.arange(1, most + 1), gaps / gaps.max())
     # Whether there are batch effects hardly depends on the count.
     shifts = choose(pool, min(3, len(pool.devices)), seed).winner.shifts
-    found = _weigh(MeanGraph(Projection.of(pool, 1), 1, shifts, seed), _FIRST_CANDIDATES)
-    if found.best > 0.75 * _FIRST_CANDIDATES and shifts is None:  # so many need more axes
-        many = MOST_CANDIDATES // 2
-        return _weigh(MeanGraph(Projection.of(pool, many), many, None, seed), MOST_CANDIDATES)
-    return found
+    projection, weights = Projection.of(pool, 1), pool.tuning.count_weights
+    if len(projection.levels):
+        return _by_likelihood(projection, shifts, seed)
+    found = _by_graph(MeanGraph(projection, 1, shifts, seed), _FIRST_CANDIDATES, weights)
+    if found.best < _MANY or shifts is not None:
+        return found
+    # So many clusters need more axes, and are past what modularity can resolve.
+    graph = MeanGraph(Projection.of(pool, MOST_CANDIDATES // 2), MOST_CANDIDATES // 2, None, seed)
+    return _by_graph(graph, MOST_CANDIDATES, (0, *weights[1:]))
+
+
+def _by_likelihood(projection: Projection, shifts: Array | None, seed: int) -> Evidence:
+    """With categories there is no graph to go by."""
+    fitter, pool, scores = MixtureFitter(projection), projection.pool, [-np.inf]
+    for count in range(2, _limited(_FIRST_CANDIDATES, pool) + 1):
+        likelihood = fitter.fit(count, shifts, [], np.random.default_rng(seed)).likelihood
+        scores.append(likelihood - pool.tuning.class_cost * count)
+        if count > np.argmax(scores) + 3:
+            break
+    return _evidence(np.array(scores))
+
+
+def _evidence(scores: Array) -> Evidence:
+    support = np.exp(4 * (scores - scores.max())) if len(scores) > 1 else np.ones(1)
+    return Evidence(np.arange(1, len(scores) + 1), support)
 
 
 def _limited(most: int, pool: Pool) -> int:
     return min(most, max(len(pool.devices) // 2, 1))
 
 
-def _weigh(graph: MeanGraph, most: int) -> Evidence:
+def _by_graph(graph: MeanGraph, most: int, weights: tuple[float, ...]) -> Evidence:
     pool, most = graph.pool, _limited(most, graph.pool)
     counts, components = np.arange(1, most + 1), eigenpairs_for(graph.graph, most)
     if most < 2:
@@ -64,7 +86,7 @@ def _weigh(graph: MeanGraph, most: int) -> Evidence:
     for count in sorted(count for count in tried if count <= most):
         labels = graph.labels(count, components)
         scores[count] = np.dot(
-            pool.tuning.count_weights,
+            weights,
             [
                 modularity(graph.graph, labels),
                 silhouette(graph.points, labels),
@@ -73,5 +95,4 @@ def _weigh(graph: MeanGraph, most: int) -> Evidence:
                 -np.log(count),
             ],
         )
-    curve = np.interp(counts, list(scores), list(scores.values()), left=-np.inf)
-    return Evidence(counts, np.exp(4 * (curve - curve.max())))
+    return _evidence(np.interp(counts, list(scores), list(scores.values()), left=-np.inf))

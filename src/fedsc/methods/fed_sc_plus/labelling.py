@@ -18,6 +18,7 @@ from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_le
 from fedsc.numerics.standardising import reciprocal
 
 _SHARE_STEPS = 2
+_DENSE_WALK = 250  # records; for so few, setting up a sparse matrix costs more than it saves
 _OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabilities
 
 
@@ -128,7 +129,11 @@ def _smoothed(beliefs: Array, state: LocalState, tuning: Tuning) -> Array:
     weights = np.tile(state["weights"], 2)
     onward, count = tuning.private_walk if state.get("private", [0])[0] else tuning.walk
     steps = onward * weights / np.bincount(rows, weights, size)[rows]
-    walk = sparse.csr_array((steps, (rows, columns)), shape=(size, size))
+    if size <= _DENSE_WALK:
+        walk = np.zeros((size, size))
+        walk[rows, columns] = steps
+    else:
+        walk = sparse.csr_array((steps, (rows, columns)), shape=(size, size))
     smoothed = (1 - onward) * beliefs
     likely = beliefs.max(axis=0) > 0.01 * beliefs.max()  # the others are not worth the time
     current, own = beliefs[:, likely], smoothed[:, likely]

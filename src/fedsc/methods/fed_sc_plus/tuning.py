@@ -40,7 +40,8 @@ class Tuning:
     clean_cut: float = 0.02  # share of the edges between subspaces
 
     # `auto`: of modularity, the silhouette, the devices' modularity, the eigengap and -log L
-    count_weights: tuple[float, ...] = 1, 2, 1, 0.5, 0.1
+    count_weights: tuple[float, ...] = 0.5, 2, 0.5, 0.5, 0.1
+    class_cost: float = 0.3  # with categories: the log-likelihood that a class must add to a record
     clean_eigengap: float = 0.3
 
     # Labelling by the graph's clusters

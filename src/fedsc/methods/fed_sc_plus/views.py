@@ -52,7 +52,7 @@ class SignalView:
         # Clipping leaves a record's own mean and length nearly as they were.
         rows = replace(self.centred, points=winsorised(self.centred.points, self.donors))
         worth = record_worth(rows.points) * np.median(rows.scales)
-        means = blur.means(rows.combined(blur.weights), worth)
+        means = blur.means(rows.combined(_for_speed(blur.weights)), worth)
         return {"vectors": _within_unit(means), "owners": np.arange(len(means))}
 
     def _is_two_sided(self) -> bool:
@@ -103,6 +103,11 @@ class FeatureView:
             logs = Moments.of(values, blur, np.arange(values.shape[1]))
             fields |= {"cofactors": self.cofactors, "logs": logs.means, "log_variance": logs.within}
         return fields | {"owners": np.arange(len(blur.sizes))}
+
+
+def _for_speed(weights: Points) -> Points:
+    """Dense weights are quicker to scale, and sparse ones to apply to many points."""
+    return dense(weights) if weights.shape[1] <= 1000 else weights
 
 
 def _within_unit(vectors: Array) -> Array:
