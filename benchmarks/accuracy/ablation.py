@@ -1,69 +1,51 @@
-"""ACC with one step or constant of Fed-SC+ changed at a time, on images and on the real sites.
+"""ACC with one tuning value of Fed-SC+ changed at a time, as the change from the default.
 
 The last row tests the choosing itself: each set is scored with the variant that is best on the
 other sets of its column.
 """
 
-from contextlib import nullcontext
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.accuracy.cases import chosen, shards, trials
+from benchmarks.accuracy.cases import Shards, chosen, shards, trials
+from benchmarks.accuracy.simulated import simulated
 from benchmarks.common import print_row
-from fedsc.methods.fed_sc_plus import batches, clusters, labelling, means, pool, segmentation
-from fedsc.numerics.points import Array, Graph
+from fedsc.errors import InputError
+from fedsc.methods.fed_sc_plus import Tuning, tuned
+from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 
-IMAGES = ["coil100/no-reuse-100", "mnist/sites-6", "mnist-iid", "yaleb"]
+IMAGES = ["coil100/no-reuse-100", "mnist/sites-6", "yaleb"]
+SIMULATED = 54
 
-
-def all_links(graph: Graph, own: Any, link_weight: float) -> Graph:
-    return graph + own.links * (graph.sum() / own.links.sum())
-
-
-def no_metric(self: means.Means) -> Array:
-    return np.eye(self.centred.shape[1], dtype=np.float32)
-
-
-def nothing_excluded(self: means.Means, rows: Array) -> Array:
-    return np.zeros((len(rows), len(self.points)), bool)
-
-
-def axes_times(factor: float) -> Any:
-    count = means.axis_count
-    return patch.object(means, "axis_count", lambda *given: round(factor * count(*given)))
-
-
-LOCAL = {"Pieces three times as large": patch.object(segmentation, "_PIECE_SIZE", 3.6)}
-LATER = {
-    "Features unscaled at the server": patch.object(pool, "feature_scales", lambda s, _: 1 + 0 * s),
-    "Half the axes": axes_times(0.5),
-    "Twice the axes": axes_times(2),
-    "No batch correction": patch.object(batches, "CLEAR_GAIN", np.inf),
-    "Shifts from the sites' means alone": patch.object(batches, "_MOST_PAIRED", 0),
-    "No links in the graph": patch.object(means.Means, "link_weight", 0),
-    "Links at twice the weight": patch.object(means.Means, "link_weight", 3),
-    "All links, not only those above chance": patch.object(clusters, "_with_links", all_links),
-    "No metric from the links": patch.object(means.Means, "_link_metric", no_metric),
-    "Neighbours from the same device too": patch.object(means.Means, "_excluded", nothing_excluded),
-    "No class shares": patch.object(labelling, "_SHARE_STEPS", 0),
-    "No smoothing": patch.object(labelling, "_WALK", (0, 0)),
+LOCAL: dict[str, dict[str, Any]] = {
+    "No blur": {"blur": 0},
+    "No logs of skewed columns": {"most_skewness": np.inf},
+}
+LATER: dict[str, dict[str, Any]] = {
+    "No mixture, but with categories": {"rival_margin": np.inf, "most_unprojected": 0},
+    "No batch correction": {"shift_margins": ((0, 1), (np.inf, np.inf))},
+    "No margin for it": {"shift_margins": ((0, 1), (0, 0))},
+    "Shifts from the sites' means alone": {"refits": 0},
+    "No scatter in the judge": {"scatter_weight": 0},
+    "No links in the graph": {"link_weight": 0},
+    "No metric from the links": {"link_metric": False},
+    "Neighbours from the same device too": {"other_devices_only": False},
+    "No vote of the piece": {"piece_vote": 0},
+    "No smoothing": {"walk": (0, 0)},
 }
 
 
-def trial(case: str, seed: int) -> list[float]:
-    data = shards(case, seed)
-    round_ = data.round()
-    summaries = data.summarize(round_)
-    scores = []
-    # The evidence for L is most of the server's time, and no label depends on it.
-    with patch("fedsc.methods.fed_sc_plus.server._FEW_PIECES", 0):
-        for name, change in {"": nullcontext(), **LOCAL, **LATER}.items():
-            with change:
-                own = data.summarize(round_) if name in LOCAL else summaries
-                scores.append(data.accuracy(round_, own))
+def trial(data: Shards) -> list[float]:
+    scores, summaries = [], None
+    for name, change in {"": {}, **LOCAL, **LATER}.items():
+        # The evidence for L is most of the server's time, and no label depends on it.
+        round_ = replace(data.round(), method=tuned(Tuning(few_pieces=0, **change)))
+        summaries = summaries or data.summarize(round_)
+        scores.append(data.accuracy(round_, data.summarize(round_) if name in LOCAL else summaries))
     return scores
 
 
@@ -74,18 +56,22 @@ def left_out(scores: Array) -> float:
 
 
 def main() -> None:
-    real = trials("real_sites")
-    cases, seeds = chosen(__doc__, [*IMAGES, *real], 3)
-    groups: dict[str, list[Array]] = {}
+    named = {"Real sites": trials("real_sites"), "Tables": trials("mixed_tables")}
+    cases, seeds = chosen(__doc__, [*IMAGES, *named["Real sites"], *named["Tables"]], 3)
+    groups: dict[str, list[Any]] = {}
     for case in cases:
-        scores = np.mean([trial(case, seed) for seed in seeds], axis=0)
-        for group in (real[case].settings.kind, "real sites") if case in real else ("images",):
-            groups.setdefault(group, []).append(scores)
-    tables = {group: np.array(groups[group]) for group in sorted(groups)}
-    print_row("Change", *tables)
-    for index, name in enumerate(["None", *LOCAL, *LATER]):
-        print_row(name, *(table[:, index].mean() for table in tables.values()))
-    print_row("The best on the column's other sets", *map(left_out, tables.values()))
+        group = next((name for name in named if case in named[name]), "Images")
+        scores = np.mean([trial(shards(case, seed)) for seed in seeds], axis=0)
+        groups.setdefault(group, []).append(scores)
+    for number in range(SIMULATED):
+        with suppress(InputError):  # fewer pieces than classes
+            groups.setdefault("Simulated", []).append(trial(simulated(number)[0]))
+    tables = [np.array(scores) for scores in groups.values()]
+    print_row("Change", *groups)
+    print_row("None: ACC", *(table[:, 0].mean() for table in tables))
+    for index, name in enumerate([*LOCAL, *LATER], 1):
+        print_row(name, *((table[:, index] - table[:, 0]).mean() for table in tables))
+    print_row("The best on the other sets", *(left_out(t) - t[:, 0].mean() for t in tables))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,8 @@ from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.numerics.points import Array
+from fedsc.readers import read_tables
+from fedsc.readers.options import ReadOptions
 from fedsc.schema import read_yaml
 from fedsc.sweep.config.model import Config
 from fedsc.sweep.config.trials import Trial, expand
@@ -30,13 +32,17 @@ class Shards:
     labels: Array
     seed: int
     kind: str
+    levels: Sequence[int] | None = None
 
     @property
     def classes(self) -> int:
         return len(np.unique(self.labels))
 
     def round(self, name: str = "fed-sc-plus", **settings: Any) -> Round:
-        method, kind = load_method(name), {"kind": self.kind} if name == "fed-sc-plus" else {}
+        method, kind = (
+            load_method(name),
+            {"kind": self.kind, "levels": self.levels} if name == "fed-sc-plus" else {},
+        )
         chosen = {"n_clusters": self.classes} | kind | settings
         return Round(method, method.settings(**chosen), self.seed)
 
@@ -61,11 +67,17 @@ def trials(config: str) -> dict[str, Trial]:
 
 
 def shards(case: str, seed: int) -> Shards:
-    trial = (trials("fed_sc_plus") | trials("real_sites"))[case]
+    trial = (trials("fed_sc_plus") | trials("real_sites") | trials("mixed_tables"))[case]
     partition = trial.dealing.partition.model_dump(mode="json", exclude_defaults=True)
-    points, truth = deal(Path(trial.dealing.source.path), partition, seed)
+    source = trial.dealing.source.model_dump(mode="json", exclude_unset=True)
+    path, levels = Path(source["path"]).absolute(), None
+    points, truth = deal(source | {"path": str(path)}, partition, seed)
+    if source["source"] == "table":
+        options = ReadOptions.parse({"label_column": source["label_column"]})
+        [table] = read_tables([path], options, mixed=True, site_column=source.get("site_column"))
+        levels = table.columns.levels
     devices = {str(index): own for index, own in enumerate(points)}
-    return Shards(devices, truth["labels"], seed, trial.settings.kind)
+    return Shards(devices, truth["labels"], seed, trial.settings.kind or "signal", levels)
 
 
 def chosen(description: str, cases: list[str], seeds: int) -> tuple[list[str], range]:

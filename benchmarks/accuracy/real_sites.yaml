@@ -1,4 +1,4 @@
-# Fed-SC+ and k-FED on 14 sets, most with natural sites. docs/real-sites.md has the table.
+# Fed-SC+ and k-FED on 17 sets, most with natural sites. docs/real-sites.md has the table.
 #   fedsc run benchmarks/accuracy/real_sites.yaml --directory DIR     with the .npz files in DIR/data/sites
 experiments:
   sc_kang_4samples:
@@ -20,6 +20,11 @@ experiments:
     seeds: *seeds
   sc_pbmc_3chemistries:
     data: {source: file, path: data/sites/sc_pbmc_3chemistries.npz}
+    partition: {scheme: natural}
+    methods: *counts
+    seeds: *seeds
+  sc_mesc_2batches:
+    data: {source: file, path: data/sites/sc_mesc_2batches.npz}
     partition: {scheme: natural}
     methods: *counts
     seeds: *seeds
@@ -64,6 +69,16 @@ experiments:
     partition: {scheme: dirichlet, alpha: 0.5, devices: 10}
     methods: *table
     seeds: *seeds
+  cytof_16runs:
+    data: {source: file, path: data/sites/cytof_16runs.npz}
+    partition: {scheme: natural}
+    methods: *table
+    seeds: *seeds
+  proteomics_ecoli_5labs:
+    data: {source: file, path: data/sites/proteomics_ecoli_5labs.npz}
+    partition: {scheme: natural}
+    methods: *table
+    seeds: *seeds
   pendigits:
     data: {source: file, path: data/sites/pendigits.npz}
     partition: {scheme: dirichlet, alpha: 0.5, devices: 10}
@@ -104,6 +119,12 @@ experiments:
     seeds: *seeds
   sc_pbmc_3chemistries-normalised:
     data: {source: table, path: data/sites/sc_pbmc_3chemistries.npz, layer: X,
+           label_column: labels, site_column: site, preprocess: library-log1p}
+    partition: {scheme: natural}
+    methods: {k-fed: {method: k-fed}}
+    seeds: *seeds
+  sc_mesc_2batches-normalised:
+    data: {source: table, path: data/sites/sc_mesc_2batches.npz, layer: X,
            label_column: labels, site_column: site, preprocess: library-log1p}
     partition: {scheme: natural}
     methods: {k-fed: {method: k-fed}}

@@ -19,7 +19,8 @@ def main() -> None:
     trials["row"] = (trials["experiment"] + " " + cases).str.strip()
     table = trials.pivot_table("acc", "row", "method", sort=False)
     estimated = trials[trials["method"] == "auto"].groupby("row")
-    print_row("Case", *table.columns, *["L found", "L"] * bool(len(estimated)))
+    ours = trials[trials["method"] == "fed-sc-plus"].groupby("row")["acc"]
+    print_row("Case", "Seeds", *table.columns, *["L found", "L"] * bool(len(estimated)))
     for row, scores in table.iterrows():
         counts = []
         if row in estimated.groups:
@@ -27,8 +28,9 @@ def main() -> None:
             counts = [
                 " ".join(f"{n:.0f}" for n in own[key]) for key in ("clusters_found", "classes")
             ]
-        print_row(row, *scores, *counts)
-    print_row("Mean", *table.mean())
+        spread = ours.get_group(row) if row in ours.groups else scores
+        print_row(row, f"{spread.min():.0f}–{spread.max():.0f}", *scores, *counts)
+    print_row("Mean", "", *table.mean())
 
 
 if __name__ == "__main__":

@@ -56,10 +56,11 @@ def winsorised(points: Points, donors: Array | None = None) -> Points:
     high, low = (np.where(present < min(8, size), np.nan, own[places]) for own in (highest, lowest))
     margin = (high - low) / 2
     # Whole numbers stay whole, so that `record_worth` still knows them.
-    margin = np.where((high % 1 == 0) & (low % 1 == 0), np.floor(margin), margin)
+    margin = np.where((high == np.rint(high)) & (low == np.rint(low)), np.floor(margin), margin)
     low, high = low - margin, high + margin
     if not sparse.issparse(points):
-        return np.clip(points, low, high)
+        clipped = np.maximum(points, low)  # several times as fast as np.clip
+        return np.minimum(clipped, high, out=clipped)
     values = np.clip(points.data, low[points.indices], high[points.indices])
     return sparse.csr_array((values, points.indices, points.indptr), points.shape)
 

@@ -26,6 +26,8 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
 
     Both are blurred by about one record's worth. The same records in any order give the same.
     """
+    if kind == "signal" and isinstance(points, np.ndarray):  # neighbouring features say the same
+        points = np.ascontiguousarray(points[:, :: max(points.shape[1] // _MOST_FEATURES - 1, 1)])
     count = min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))
     rng = np.random.default_rng(0)
     probe = rng.standard_normal(points.shape[1]).astype(points.dtype)

@@ -15,6 +15,7 @@ from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.spectral import spectral_clustering
 from fedsc.numerics.threads import map_blocks
 
+_OWN = 0.6  # of the floor
 _ANCHORS = 3  # of a record outside the sample
 
 
@@ -90,7 +91,12 @@ def _topped_up(pieces: Array, points: Array, least: int) -> Array:
 
     centres = cluster_means(points, np.unique_inverse(pieces)[1])
     costs = squared_lengths(centres)[:, None] - 2 * centres @ points.T
-    nearest, seats = costs.argmin(axis=0), np.repeat(np.arange(len(centres)), least)
+    # A piece that would be largely filled up with strangers is better left out.
+    while (sizes := np.bincount(costs.argmin(axis=0), minlength=len(costs))).min() < _OWN * least:
+        if len(costs) == 1:
+            break
+        costs = np.delete(costs, sizes.argmin(), axis=0)
+    nearest, seats = costs.argmin(axis=0), np.repeat(np.arange(len(costs)), least)
     filled, records = linear_sum_assignment((costs - costs.min(axis=0))[seats])
     nearest[records] = seats[filled]
     return nearest

@@ -22,7 +22,6 @@ from fedsc.verdict.odd_sites import Oddity, oddities
 from fedsc.verdict.pieces import Pieces
 
 _PLAUSIBLE = 0.8  # of the best count's support
-_FEW_PIECES = 1000  # up to here the evidence for L is cheap enough to give unasked
 
 
 def combine(
@@ -42,7 +41,7 @@ def combine(
     pool = Pool.of([uploads[device] for device in pooled], settings, tuning)
 
     evidence = Evidence(np.empty(0, int), np.empty(0))
-    if estimate or counts.sum() <= _FEW_PIECES:
+    if estimate or counts.sum() <= tuning.few_pieces:
         progress("weighing the number of clusters")
         evidence = weigh_counts(pool, seed)
     if estimate:

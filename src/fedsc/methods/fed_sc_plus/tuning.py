@@ -42,7 +42,8 @@ class Tuning:
     # `auto`: of modularity, the silhouette, the devices' modularity, the eigengap and -log L
     count_weights: tuple[float, ...] = 0.5, 2, 0.5, 0.5, 0.1
     class_cost: float = 0.3  # with categories: the log-likelihood that a class must add to a record
-    clean_eigengap: float = 0.3
+    clean_eigengap: float = 0.3  # from which subspaces are counted by it alone
+    few_pieces: int = 1000  # up to here the evidence is cheap enough to give unasked
 
     # Labelling by the graph's clusters
     sharpness: float = 18.0  # turns whitened cosines into log-probabilities

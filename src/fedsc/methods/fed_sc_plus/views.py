@@ -24,7 +24,7 @@ from fedsc.numerics.standardising import Standardised, few_valued, homogeneous, 
 from fedsc.numerics.whitening import RowCentred, leading_coordinates, root_coordinates
 
 _NARROW = 256  # up to this many features, double precision costs next to nothing
-_PROBED_POINTS = 64
+_PROBED_POINTS = 40
 _JITTER = 1e-4  # so that equal records do not all pick the same neighbours
 
 
