@@ -168,16 +168,15 @@ def test_a_small_cluster_a_rare_level_and_a_lone_value_do_not_show(fedsc):
 
 @pytest.mark.slow
 def test_two_profiles_that_differ_by_a_record_do_not_give_it(fedsc):
-    def total(path):
-        fedsc(f"inspect {path} --study study.yaml --values values.csv")
-        row = pd.read_csv("values.csv").query("column == 'days' and cluster == 'all'")
-        return (row["n"] * row["mean"]).item()
+    def total(path):  # as if the true counts were known
+        return read_file(Path(path), None)[0]["means"][:, -1] @ counts
 
+    counts = labelled().query("site == 'a'").groupby("cluster")["days"].count().to_numpy()
     fedsc("site prepare a.csv --study study.yaml --name a --out a")  # from this copy
     assert "compared" not in fedsc("site profile a --out same.h5")
     assert Path("same.h5").read_bytes() == Path("a.h5").read_bytes()
     frame, errors = pd.read_csv("a.csv"), []
-    for row in range(6):  # a corrected outcome needs no new upload
+    for row in frame["days"].dropna().index[:6]:  # a corrected outcome needs no new upload
         frame.assign(days=frame["days"].mask(frame.index == row, 5)).to_csv("a.csv", index=False)
         assert "Two releases can be compared" in fedsc("site profile a --out new.h5")
         errors.append(total("a.h5") - total("new.h5") - (frame["days"][row] - 5))

@@ -43,7 +43,11 @@ class Source:
             now = study.read_records(self.path, self.options)
             old, new = (record_marks(table.points, None) for table in (prepared, now))
             if np.array_equal(np.sort(old), np.sort(new)):
-                return now, matching_rows(old, new)
+                rows = matching_rows(old, new)
+                # A state before version 3 has the classes, but not their column's name.
+                if now.labels is None and prepared.labels is not None and now.usable.all():
+                    now = replace(now, labels=prepared.labels[prepared.usable][rows])
+                return now, rows
         warn(
             f"{self.path}: its records have changed since `site prepare`. This result is of the "
             "records as they were, so do not join it to that file by row; `fedsc site predict` "
