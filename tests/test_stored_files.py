@@ -45,6 +45,7 @@ def test_the_study_and_its_uploads_still_combine(stored):
     assert found == [found[0]] * 24 + [found[-1]] * 24
 
 
+@pytest.mark.slow
 def test_a_late_site_joins_in_the_present_format(stored):
     fedsc("site prepare a.csv --study study.yaml --label-column kind --name late --out late")
     fedsc("server combine late/upload.h5 b.upload.h5 c.upload.h5 --study study.yaml --out replies")

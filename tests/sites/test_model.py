@@ -86,6 +86,7 @@ def test_a_new_sites_batch_is_corrected_where_the_studys_were(fedsc):
     assert accuracy(kinds, found.to_numpy()) == 100
 
 
+@pytest.mark.slow
 def test_there_is_no_model_where_sites_were_not_to_see_one(fedsc):
     fedsc(f"{CLUSTER} --kind counts")
     assert Path("all/model.h5").exists()
@@ -100,6 +101,7 @@ def test_another_or_a_damaged_file_is_no_model(fedsc):
     assert "model.h5: its arrays" in fedsc("predict server/model.h5 a.csv --out x", fails=True)
 
 
+@pytest.mark.slow
 def test_a_batch_effect_on_one_kind_leaves_the_embedding_unless_batches_are_off(fedsc):
     frame = pd.read_csv("b.csv")
     frame.loc[:29, "g5"] += 15

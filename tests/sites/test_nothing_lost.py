@@ -114,6 +114,7 @@ def test_nor_does_the_reply_to_an_older_upload(fedsc):
     assert "is older" in fedsc("site apply a server/a.reply.h5 --out labels.csv", fails=True)
 
 
+@pytest.mark.slow
 def test_cluster_keeps_a_declaration_that_was_edited(fedsc):
     cluster = "cluster a.csv b.csv --kind table --label-column kind --clusters 3 --out all"
     fedsc(cluster)
@@ -123,6 +124,7 @@ def test_cluster_keeps_a_declaration_that_was_edited(fedsc):
     assert Path("all/columns.csv.superseded").read_text() == edited
 
 
+@pytest.mark.slow
 def test_cluster_leaves_no_result_of_an_earlier_run_beside_the_new_ones(fedsc):
     cluster = "--kind counts --clusters 3 --out all"
     fedsc(f"cluster a.csv b.csv c.csv {cluster}")

@@ -40,6 +40,7 @@ def spent():
     return pd.read_csv("new/private/releases.tsv", sep="\t")["epsilon"].tolist()
 
 
+@pytest.mark.slow
 def test_the_same_records_spend_nothing_in_any_order_or_format(fedsc):
     assert "ε = 4 and δ = 1e-06" in " ".join(fedsc(PREPARE).split())
     first = uploaded()
@@ -95,6 +96,7 @@ def test_a_run_that_is_stopped_at_any_point_pays_only_once(fedsc, monkeypatch):
         assert spent() == [4]
 
 
+@pytest.mark.slow
 def test_the_account_does_not_overstate(fedsc):
     fedsc(PREPARE)
     pd.read_csv("a.csv").assign(who=np.arange(1080) // 2).to_csv("a.csv", index=False)

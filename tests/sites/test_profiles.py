@@ -193,6 +193,7 @@ def test_a_profile_has_an_account_and_nothing_of_a_record(fedsc):
     assert "no such guarantee" in fedsc("site profile a --out a.h5 --epsilon 1", fails=True)
 
 
+@pytest.mark.slow
 def test_profiles_that_do_not_belong_together_are_refused(fedsc):
     assert "an upload, not a profile" in fedsc(POOL.replace("c.h5", "c/upload.h5"), fails=True)
     arrays, about = read_file(Path("c.h5"), None)
