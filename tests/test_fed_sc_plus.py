@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from fedsc import FedSC, FedSCPlus, FedSCWarning, InputError, KFed
 from fedsc.datasets.partitions import Partition, draw_records
 from fedsc.evaluation.scores import accuracy
-from fedsc.methods.fed_sc_plus import segmentation, spans
+from fedsc.methods.fed_sc_plus import spans
 from fedsc.numerics import points as points_module
 from fedsc.numerics import whitening
 
@@ -136,7 +136,7 @@ def test_sites_with_one_class_each_are_not_taken_for_batches(seed):
     devices = [rng.poisson(rng.gamma(1, 3, 50), (200, 50)) for _ in range(3)]
     truth = [np.full(200, site) for site in range(3)]
     with pytest.warns(FedSCWarning, match="--kind counts"):
-        assert score(truth, FedSCPlus(3, random_state=0).fit_predict(devices)) == 100
+        assert score(truth, FedSCPlus(3, kind="signal", random_state=0).fit_predict(devices)) == 100
     assert score(truth, FedSCPlus(3, kind="counts", random_state=0).fit_predict(devices)) == 100
 
 
@@ -186,17 +186,16 @@ def test_the_routes_for_large_sparse_devices_give_the_same_answer(data, monkeypa
     monkeypatch.setattr(points_module, "_DENSE_ENTRIES", 0)
     monkeypatch.setattr(whitening, "ROOT_RANK", 16)
     monkeypatch.setattr(whitening, "EXACT_POINTS", 0)
-    monkeypatch.setattr(segmentation, "_MOST_PARTS", 4)
     monkeypatch.setattr(spans, "_MOST_REFERENCES", 50)
     devices, truth = data
     found = FedSCPlus(5, random_state=0).fit_predict([sparse.csr_array(x) for x in devices])
     assert score(truth, found) == 100
 
 
-def test_implicit_levelling_equals_explicit():
+def test_implicit_centring_equals_explicit():
     rng = np.random.default_rng(0)
     unit = points_module.unit_rows(rng.random((30, 50)) * (rng.random((30, 50)) < 0.3))
-    explicit, implicit = whitening.Levelled.of(unit), whitening.Levelled.of(sparse.csr_array(unit))
+    explicit, implicit = whitening.RowCentred.of(unit), whitening.RowCentred.of(sparse.csr_array(unit))
     rows = explicit.times(np.eye(50))
     assert np.allclose(np.linalg.norm(rows, axis=1), 1)
     assert np.allclose(implicit.times(np.eye(50)), rows)

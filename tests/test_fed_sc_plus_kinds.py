@@ -63,6 +63,11 @@ def test_the_wrong_kind_is_pointed_out():
     ]:
         with pytest.warns(FedSCWarning, match=advice):
             FedSCPlus(4, kind=kind).fit(devices)
+        if kind == "signal":
+            with pytest.raises(InputError, match=f"kind is not set; give kind: {advice[7:]}"):
+                FedSCPlus(4).fit(devices)
+    with pytest.raises(InputError, match="give kind: table"):
+        FedSCPlus(4).fit([np.where(x > 5, np.nan, x) for x in blobs(ALL)[0]])
     with pytest.raises(InputError, match="needs raw counts"):
         FedSCPlus(4, kind="counts").fit(table)
 

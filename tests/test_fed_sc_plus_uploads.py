@@ -99,6 +99,7 @@ def test_server_keys_do_not_change_the_upload():
     [
         ("ids", lambda _: np.arange(3), "it holds"),
         ("owners", lambda old: old.astype(np.float32), "owners is float32"),
+        ("seen", lambda _: np.ones((1, 1), np.float32), "it holds"),
         ("owners", lambda old: old[1:], "owners has shape"),
         ("owners", lambda old: old - 1, "owners does not list"),
         ("owners", lambda old: old * 2**20, "owners does not list"),
@@ -110,11 +111,11 @@ def test_server_keys_do_not_change_the_upload():
         ("links", np.triu, "not symmetric"),
         ("links", lambda old: old + 1, "zero diagonal"),
         ("two_sided", lambda old: old[:0], "two_sided has shape"),
-        ("two_sided", lambda old: old + 1, "neither 0 nor 1"),
+        ("two_sided", lambda old: old + 1, "two_sided has a value outside 0 to 1"),
         ("two_sided", lambda old: old * 0, "several vectors"),
-        ("structure", lambda old: -abs(old) - 3, "structure is not"),
+        ("structure", lambda old: -abs(old) - 30, "structure has a value outside"),
         ("vectors", lambda old: old * 0, "zero or longer"),
-        ("vectors", lambda old: old * 1e30, "zero or longer"),
+        ("vectors", lambda old: old * 30, "zero or longer"),
     ],
 )
 def test_a_spoilt_upload_is_refused(name, spoil, complaint):

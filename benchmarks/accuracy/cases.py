@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -71,11 +72,12 @@ def shards(case: str, seed: int) -> Shards:
     partition = trial.dealing.partition.model_dump(mode="json", exclude_defaults=True)
     source = trial.dealing.source.model_dump(mode="json", exclude_unset=True)
     path, levels = Path(source["path"]).absolute(), None
-    points, truth = deal(source | {"path": str(path)}, partition, seed)
-    if source["source"] == "table":
-        options = ReadOptions.parse({"label_column": source["label_column"]})
-        [table] = read_tables([path], options, mixed=True, site_column=source.get("site_column"))
-        levels = table.columns.levels
+    with redirect_stdout(None):  # where the readers say what they took
+        points, truth = deal(source | {"path": str(path)}, partition, seed)
+        if source["source"] == "table":
+            options = ReadOptions.parse({"label_column": source["label_column"]})
+            sites = source.get("site_column")
+            levels = next(read_tables([path], options, mixed=True, site_column=sites)).columns.levels
     devices = {str(index): own for index, own in enumerate(points)}
     return Shards(devices, truth["labels"], seed, trial.settings.kind or "signal", levels)
 

@@ -5,9 +5,9 @@ experiments:
     data: {source: file, path: data/coil100.npz}
     partition: {scheme: classes, devices: 100, classes_per_device: [2, 4], points_per_class: 50}
     methods: &methods
-      fed-sc-plus: {method: fed-sc-plus}
-      labels: {method: fed-sc-plus, reply: labels}
-      auto: {method: fed-sc-plus, n_clusters: auto}
+      fed-sc-plus: {method: fed-sc-plus, kind: signal}
+      labels: {method: fed-sc-plus, kind: signal, reply: labels}
+      auto: {method: fed-sc-plus, kind: signal, n_clusters: auto}
       fed-sc: {method: fed-sc, local_clusters: max_classes, subspace_dim: 1}
       k-fed: {method: k-fed, local_clusters: max_classes}
     cases:

@@ -1,4 +1,4 @@
-"""How well an upload tells whether a known record is at a site, and ACC, against group size.
+"""How well an upload tells whether a known record is at a site, and ACC, against a piece's size.
 
 python -m benchmarks.privacy.membership [--data FILE.npz] [--seeds 5]
 
@@ -17,16 +17,17 @@ from sklearn.metrics import roc_auc_score
 
 from fedsc.errors import InputError
 from fedsc.evaluation.scores import accuracy
+from fedsc.federation.round import Round
+from fedsc.methods.fed_sc_plus import METHOD
 from fedsc.numerics.points import Array, unit_rows
 from fedsc.numerics.threads import use_threads
-from fedsc.sites.study import Study
 
 FLOORS = (3, 5, 10, 20, 40)
 SITES = 3
 MOST_RECORDS = 3000
 
 
-def levelled(points: Array) -> Array:
+def centred(points: Array) -> Array:
     return unit_rows(points - points.mean(axis=1, keepdims=True))
 
 
@@ -38,21 +39,21 @@ class Attacker:
     """
 
     def __init__(self, population: Array) -> None:
-        population = levelled(population)
+        population = centred(population)
         self.centre = population.mean(axis=0)
         values, axes = np.linalg.eigh(ledoit_wolf(population)[0])
         self.whitener = axes / np.sqrt(values)
 
     def whitened(self, points: Array) -> Array:
-        return unit_rows((levelled(points) - self.centre) @ self.whitener)
+        return unit_rows((centred(points) - self.centre) @ self.whitener)
 
     def scores(self, records: Array, vectors: Array) -> Array:
-        views = (levelled, self.whitened)
+        views = (centred, self.whitened)
         return np.array([(view(records) @ view(vectors).T).max(axis=1) for view in views])
 
 
 def trial(points: Array, truth: Array, seed: int) -> Array:
-    """For each floor: median group, ACC, then each attack's AUC and its hits at 1% false alarms."""
+    """For each floor: median piece, ACC, then each attack's AUC and its hits at 1% false alarms."""
     order = np.random.default_rng(seed).permutation(len(points))[:MOST_RECORDS]
     members, outsiders, population = np.split(order, [len(order) // 2, 3 * len(order) // 4])
     sites = {str(site): rows for site, rows in enumerate(np.array_split(members, SITES))}
@@ -60,7 +61,7 @@ def trial(points: Array, truth: Array, seed: int) -> Array:
     results = []
     for floor in FLOORS:
         settings = {"n_clusters": len(np.unique(truth)), "min_cluster_size": floor}
-        round_ = Study.new(["any"], "fed-sc-plus", settings, seed=seed).round()
+        round_ = Round(METHOD, METHOD.settings(kind="signal", **settings), seed)
         states, uploads, attacks = {}, {}, []
         for name, rows in sites.items():
             states[name], uploads[name] = round_.summarize(name, points[rows])
@@ -93,7 +94,7 @@ def main() -> None:
     points = points.reshape(len(points), -1).astype(np.float64)
     with use_threads(1):
         means = np.mean([trial(points, truth, seed) for seed in range(arguments.seeds)], axis=0)
-    print("| `min_cluster_size` | Median group | ACC | Membership AUC | Members found |")
+    print("| `min_cluster_size` | Median piece | ACC | Membership AUC | Members found |")
     print("|--:|--:|--:|--:|--:|")
     for floor, (group, score, *attacks) in zip(FLOORS, means, strict=True):
         area, hits = max(attacks[:2]), max(attacks[2:])

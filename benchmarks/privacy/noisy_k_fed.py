@@ -10,7 +10,9 @@ import fedsc
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.privacy import Budget
 from fedsc.methods import k_fed
-from fedsc.methods.fed_sc_plus.kinds import Kind, bounded
+from fedsc.methods.fed_sc_plus import FedSCPlusSettings
+from fedsc.methods.fed_sc_plus.kinds import Kind
+from fedsc.methods.fed_sc_plus.private import bounded
 from fedsc.numerics.points import Array, Points
 
 
@@ -24,7 +26,8 @@ class Settings(k_fed.KFedSettings):
 def summarize(
     points: Points, groups: Array | None, settings: Settings, rng: np.random.Generator
 ) -> tuple[LocalState, Upload]:
-    records = bounded(points, settings.kind, settings.bounds)
+    records = bounded(points, FedSCPlusSettings(kind=settings.kind, bounds=settings.bounds))
+    records /= np.sqrt(len(settings.bounds or [0]))
     state, upload = k_fed.summarize(records, groups, settings, rng)
     if settings.epsilon is not None:
         budget = Budget(settings.epsilon, 1e-6, np.arange(len(records)), rng)

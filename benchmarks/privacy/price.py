@@ -1,4 +1,4 @@
-"""Membership AUC against ε on the sites of privacy.yaml, and the time of a private `site prepare`.
+"""Membership AUC against ε on the sites of price.yaml, and the time of a private `site prepare`.
 
 Run from a folder with the files under data/. A third of each site's records are held back: half of
 them as outsiders, and half as the attacker's sample of the population.

@@ -6,8 +6,8 @@ experiments:
     data: {source: file, path: data/mnist.npz}
     partition: {scheme: classes, devices: 10, classes_per_device: [4, 6], points_per_class: 800}
     methods:
-      plain: {method: fed-sc-plus}
-      private: {method: fed-sc-plus, epsilon: 1}
+      plain: {method: fed-sc-plus, kind: signal}
+      private: {method: fed-sc-plus, kind: signal, epsilon: 1}
       k-fed: {method: "noisy_k_fed.py:METHOD", local_clusters: 6}
       noisy-k-fed: {method: "noisy_k_fed.py:METHOD", local_clusters: 6, epsilon: 1}
     cases: &epsilons

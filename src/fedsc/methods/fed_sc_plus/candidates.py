@@ -143,6 +143,9 @@ def _by_gaps(projection: Projection, count: int, best: Candidate, seed: int) -> 
     majorities = (members(best.labels) @ members(labels).T).toarray().argmax(axis=1)
     if tree.gap(count) < pool.tuning.wide_gap or holders.min() < 2 or len(set(majorities)) == count:
         return None
+    if pool.scaling:  # a class around the centre has no direction for a graph's scorer to go by
+        mixture = MixtureFitter(projection).refine(labels, best.shifts)
+        return _by_mixture(mixture, best.shifts is not None)
     return Candidate(labels, partial(graph.scorer, labels), best.shifts, graph=lambda: graph.graph)
 
 

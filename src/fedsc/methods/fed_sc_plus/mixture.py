@@ -45,6 +45,7 @@ class MixtureFitter:
         # A whole number stands for an interval, or a class of one value would be infinitely likely.
         rounding = pool.discrete * pool.scaling["factors"] ** 2 / 12
         self.within = ((pool.within + rounding) @ squares)[pool.devices]
+        self.unshifted = np.zeros((self.devices[-1] + 1, len(self.numbers)))
         self.chances = np.clip(pool.scaling["centre"][levels], 0, 1)
         features = column_features(pool.settings.levels, len(squares))[levels]
         self.siblings = (features[:, None] == features).astype(np.float64)
@@ -60,7 +61,7 @@ class MixtureFitter:
 
         With `shifts`, those are where k-means starts, and they are fitted too.
         """
-        first = np.zeros((self.devices[-1] + 1, len(self.numbers))) if shifts is None else shifts
+        first = self.unshifted if shifts is None else shifts
         points = (self.means - first[self.devices]) * self.seen
         starts = np.clip(_MOST_WORK // (len(points) * count), 1, self.tuning.starts)
         guesses = [*((kmeans(points, count, rng, 1)[0], first) for _ in range(starts)), *guesses]
@@ -69,6 +70,11 @@ class MixtureFitter:
             for labels, moved in guesses
         ]
         return max(runs, key=lambda run: (len(np.unique(run.labels)), run.likelihood))
+
+    def refine(self, labels: Array, shifts: Array | None) -> Mixture:
+        """EM from these labels alone."""
+        first = self.unshifted if shifts is None else shifts
+        return self._run(np.eye(labels.max() + 1)[labels], first, shifts is not None)
 
     def _run(self, responsibilities: Array, shifts: Array, shifting: bool) -> Mixture:
         likelihood, moved = -np.inf, shifts

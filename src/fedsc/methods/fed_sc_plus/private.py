@@ -47,7 +47,7 @@ def private_upload(
         return nothing
 
     def plain(part: slice) -> Array:
-        return _bounded(points[part], settings)
+        return bounded(points[part], settings)
 
     if settings.recipe.columns:
         frame = _table_frame(plain, size, budget, settings)
@@ -128,7 +128,7 @@ def _table_frame(plain: Rows, size: float, budget: Budget, settings: FedSCPlusSe
     )
 
 
-def _bounded(points: Points, settings: FedSCPlusSettings) -> Array:
+def bounded(points: Points, settings: FedSCPlusSettings) -> Array:
     """Each record on its own, dense, and within limits that do not depend on the others."""
     records = np.asarray(dense(settings.recipe.normalised(points)), np.float64)
     if settings.bounds is not None:
