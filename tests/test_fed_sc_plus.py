@@ -100,11 +100,13 @@ def test_five_sites_suffice_for_ten_subspaces(noise):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_twenty_clean_subspaces_are_recovered_on_every_seed(seed):
     devices, truth = subspace_devices(seed, 60, 20, 3, each=30, dimension=5, ambient=200)
     assert score(truth, FedSCPlus(20, random_state=seed).fit_predict(devices)) == 100
 
 
+@pytest.mark.slow
 def test_digit_sites_beat_both_other_methods_and_confidence_marks_the_doubtful(digit_sites):
     devices, truth = digit_sites
     model = FedSCPlus(10, random_state=0).fit(devices)
@@ -195,7 +197,10 @@ def test_the_routes_for_large_sparse_devices_give_the_same_answer(data, monkeypa
 def test_implicit_centring_equals_explicit():
     rng = np.random.default_rng(0)
     unit = points_module.unit_rows(rng.random((30, 50)) * (rng.random((30, 50)) < 0.3))
-    explicit, implicit = whitening.RowCentred.of(unit), whitening.RowCentred.of(sparse.csr_array(unit))
+    explicit, implicit = (
+        whitening.RowCentred.of(unit),
+        whitening.RowCentred.of(sparse.csr_array(unit)),
+    )
     rows = explicit.times(np.eye(50))
     assert np.allclose(np.linalg.norm(rows, axis=1), 1)
     assert np.allclose(implicit.times(np.eye(50)), rows)
@@ -209,6 +214,7 @@ def test_a_narrow_noisy_uplink_is_tolerated(data):
     assert score(data[1], model.fit_predict(data[0])) == 100
 
 
+@pytest.mark.slow
 def test_yale_faces_are_told_apart_despite_the_lighting():
     file = np.load(real_data("yaleb.npz"))
     partition = {"devices": 40, "classes_per_device": (2, 4), "points_per_class": 50}

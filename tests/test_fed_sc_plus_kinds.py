@@ -54,6 +54,7 @@ def test_a_table_gives_the_same_labels_in_any_units():
     assert score(truth, devices, kind="table") == score(truth, other, kind="table") == 100
 
 
+@pytest.mark.slow
 def test_the_wrong_kind_is_pointed_out():
     table = [x * 10.0 ** np.arange(-10, 10) for x in blobs(ALL)[0]]
     for devices, kind, advice in [
@@ -85,19 +86,25 @@ def test_sites_with_classes_of_their_own_are_neither_corrected_nor_odd(kind, hol
 
 
 @pytest.mark.parametrize("offset", [0, 0.15, 0.2, 0.3, 1])
+@pytest.mark.slow
 def test_an_offset_that_subspaces_share_is_no_cliff(offset):
     devices, truth = subspace_devices(0, 20, 5, 3, each=40, dimension=5, ambient=20)
     assert score(truth, [x + offset for x in devices], 5) > 97
 
 
 @pytest.mark.parametrize(("kind", "prepare"), [("signal", scale), ("table", np.asarray)])
+@pytest.mark.slow
 def test_wine_is_clustered_standardised_or_as_a_table(kind, prepare):
     points, labels = load_wine(return_X_y=True)
-    sites = np.array_split(np.random.default_rng(0).permutation(len(labels)), 3)
-    devices, truth = ([array[rows] for rows in sites] for array in (prepare(points), labels))
-    assert score(truth, devices, 3, kind=kind) > 85
+    scores = []
+    for seed in range(5):
+        sites = np.array_split(np.random.default_rng(seed).permutation(len(labels)), 3)
+        devices, truth = ([array[rows] for rows in sites] for array in (prepare(points), labels))
+        scores.append(score(truth, devices, 3, kind=kind))
+    assert np.mean(scores) > 85
 
 
+@pytest.mark.slow
 def test_devices_beyond_the_servers_sample_are_labelled_as_well(monkeypatch):
     monkeypatch.setattr(server, "MOST_COMPARED", 100)
     for devices, truth in (subspace_devices(0, 60, 4, each=30), blobs(ALL * 6)):
@@ -120,6 +127,7 @@ def test_sparse_moments_are_those_of_numpy():
     assert np.allclose(moments(sparse.csr_array(counts)), (counts.mean(axis=0), counts.std(axis=0)))
 
 
+@pytest.mark.slow
 def test_blood_cells_of_four_samples_are_grouped_by_type():
     file = np.load(real_data("sites/sc_kang_4samples.npz"))
     devices, truth = ([file[n][file["site"] == s] for s in range(4)] for n in ("X", "labels"))

@@ -82,6 +82,7 @@ def test_the_links_give_the_modularity_of_the_records_graph():
     )
 
 
+@pytest.mark.slow
 def test_where_the_mixture_wins_confidence_is_a_probability():
     devices, truth = patients(sizes=(900,) * 4, apart=0.8)
     model = FedSCPlus(3, kind="table", random_state=0).fit(devices)
@@ -107,6 +108,7 @@ def test_classes_that_only_categories_show_are_found_from_repeated_answers():
     assert score(truth, [pd.DataFrame(x, columns=list("abcde")) for x in answers], 2) > 97
 
 
+@pytest.mark.slow
 def test_a_category_or_a_dummy_that_no_class_follows_does_not_make_the_clusters():
     devices, truth = patients(apart=1.5)
     sexes = np.eye(2)[np.random.default_rng(0).integers(2, size=(4, 300))]
@@ -132,6 +134,7 @@ def test_small_labs_with_two_classes_and_large_shifts_are_clustered():
 
 
 @pytest.mark.parametrize("kind", ["table", "embedding"])
+@pytest.mark.slow
 def test_a_class_of_one_in_fifty_is_not_swallowed(kind):
     rng = np.random.default_rng(0)
     truth = [(np.arange(700) < 14).astype(int)] * 3
@@ -140,6 +143,7 @@ def test_a_class_of_one_in_fifty_is_not_swallowed(kind):
     assert accuracy(np.concatenate(truth), np.concatenate(found)) > 99.5
 
 
+@pytest.mark.slow
 def test_a_private_table_takes_categories_and_gaps():
     rng = np.random.default_rng(0)
     truth = [rng.integers(3, size=900) for _ in range(3)]

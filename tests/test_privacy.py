@@ -42,6 +42,7 @@ def added_units(points):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.slow
 def test_given_the_same_releases_a_neighbour_differs_by_at_most_one_and_sends_the_same(
     kind, form, monkeypatch
 ):
@@ -113,6 +114,7 @@ def test_a_real_site_takes_all_its_noise_from_the_exact_sampler(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_large_sites_are_clustered_and_small_ones_send_nothing(kind):
     devices, truth = zip(*(records(s, n) for s, n in enumerate((700, 700, 700, 3, 0))), strict=True)
     model = FedSCPlus(**settings(kind), random_state=0).fit(list(devices))
@@ -129,6 +131,7 @@ def test_a_private_table_needs_a_pair_of_bounds_for_each_feature():
         FedSCPlus(3, kind="table", epsilon=1, bounds=[(0, 1)]).fit(devices)
 
 
+@pytest.mark.slow
 def test_small_noisy_pieces_of_counts_take_no_cluster_of_their_own():
     rng = np.random.default_rng(0)
     rates = rng.lognormal(-1, 1, 600) * rng.lognormal(0, 0.6, (6, 600))

@@ -77,7 +77,9 @@ def shards(case: str, seed: int) -> Shards:
         if source["source"] == "table":
             options = ReadOptions.parse({"label_column": source["label_column"]})
             sites = source.get("site_column")
-            levels = next(read_tables([path], options, mixed=True, site_column=sites)).columns.levels
+            levels = next(
+                read_tables([path], options, mixed=True, site_column=sites)
+            ).columns.levels
     devices = {str(index): own for index, own in enumerate(points)}
     return Shards(devices, truth["labels"], seed, trial.settings.kind or "signal", levels)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedsc.federation.blur import secret_stream
+from fedsc.federation.blur import secret_stream, winsorised
 from fedsc.federation.messages import Upload
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.numerics.standardising import reciprocal
@@ -33,7 +33,7 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
     probe = rng.standard_normal(points.shape[1]).astype(points.dtype)
     keys = ((np.nan_to_num(dense(points)) if kind == "table" else points) @ probe)[rows]
     rows = rows[np.argsort(keys)[rng.permutation(len(rows))[:count]]]
-    records = measured = dense(points[rows])
+    records = measured = winsorised(dense(points[rows]))
     if kind == "counts":  # Pearson's residuals, since depth alone is no structure
         shares = records.sum(axis=0) / (records.sum() or 1)
         expected = np.outer(records.sum(axis=1), shares)

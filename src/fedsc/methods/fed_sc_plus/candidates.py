@@ -129,7 +129,7 @@ def _by_graph(projection: Projection, count: int, shifts: Array | None, seed: in
 
 
 def _by_gaps(projection: Projection, count: int, best: Candidate, seed: int) -> Candidate | None:
-    """The clusters that wide gaps leave, if `best` has swallowed one that several devices have.
+    """The clusters that wide gaps leave, if several devices have each, and `best` will not do.
 
     Modularity would rather halve a large class than set a rare one apart.
     """
@@ -141,7 +141,9 @@ def _by_gaps(projection: Projection, count: int, best: Candidate, seed: int) -> 
     labels = tree.cut(count)
     holders = np.count_nonzero((members(labels) @ members(pool.devices).T).toarray(), axis=1)
     majorities = (members(best.labels) @ members(labels).T).toarray().argmax(axis=1)
-    if tree.gap(count) < pool.tuning.wide_gap or holders.min() < 2 or len(set(majorities)) == count:
+    if tree.gap(count) < pool.tuning.wide_gap or holders.min() < 2:
+        return None
+    if len(set(majorities)) == count and (best.shares is not None or not pool.scaling):
         return None
     if pool.scaling:  # a class around the centre has no direction for a graph's scorer to go by
         mixture = MixtureFitter(projection).refine(labels, best.shifts)
