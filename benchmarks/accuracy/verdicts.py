@@ -46,7 +46,7 @@ def real_sets() -> None:
 def main() -> None:
     warnings.simplefilter("ignore", FedSCWarning)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 105), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(200, 205), metavar=("FROM", "TO"))
     parser.add_argument("--why", action="store_true", help="explain each wrong verdict")
     parser.add_argument("--real", action="store_true", help="the sets of real_sites.yaml instead")
     arguments = parser.parse_args()

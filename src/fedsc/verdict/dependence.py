@@ -113,7 +113,7 @@ def _agreement(total: Array, own: Array, pairs: Array) -> tuple[float, float]:
 
 
 def _centred(records: Array) -> Array:
-    """With 0 for a gap."""
+    """With 0 for a missing value."""
     seen = ~np.isnan(records)
     centre = np.sum(records, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
     return np.where(seen, records - centre, 0)

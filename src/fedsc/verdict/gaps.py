@@ -23,7 +23,7 @@ _NEIGHBOURS = 3  # clusters that each is tested against
 _DIP, _PRIVATE_DIP = 0.5, 0.4  # of the lower peak; under ε, weak ties are not sent
 _DIP_IN_TIES = 0.2
 _ERRORS = 3
-_BLUR = 0.3  # a piece's variance, over its squared distance to those that it is tied to
+_SPACING = 0.3  # a piece's variance, over its squared distance to those that it is tied to
 _WELL_TIED = 0.3  # the share of a piece's ties that leave it, at least, within a lump
 _LEAST_WIDTH = 0.08  # of a piece, over the distance between the clusters
 _THINNEST_CUT = 3  # records' worth of ties, through any lump
@@ -144,8 +144,10 @@ class _Pair:
         rows, ties = self.ties.row, self.ties.data
         # A piece's strongest ties are to those next to it. Its weak ones go anywhere.
         squares = averages((places[rows] - places[self.ties.col]) ** 2, rows, ties**2, len(places))
-        tied = np.minimum(np.bincount(rows, ties, len(places)) / (_WELL_TIED * self.sizes), 1)
-        variances = _BLUR * tied * squares
+        # One that is less tied than most stands apart, and its neighbours say less of its width.
+        tied = np.bincount(rows, ties, len(places)) / self.sizes
+        tied = np.minimum(tied / max(np.median(tied), _WELL_TIED), 1)
+        variances = _SPACING * tied**1.5 * squares
         widths = np.sqrt(np.maximum(variances, (self.scatter / distance) ** 2) + _LEAST_WIDTH**2)
         bells = np.exp(-0.5 * ((_GRID[:, None] - places) / widths) ** 2) / widths
         # As records within a third of the distance.
@@ -180,9 +182,7 @@ class _Pair:
         return self.means, ()
 
     def _are_poles(self) -> bool:
-        if self.pieces.kind != "signal" and not (
-            self.pieces.private and self.pieces.kind == "embedding"
-        ):
+        if self.pieces.kind == "table" or not (self.pieces.kind == "signal" or self.pieces.private):
             return False
         ends = averages(self.pieces.values[self.rows], self.second.astype(int), self.sizes, 2)
         return bool(np.dot(*unit_rows(ends)) < _OPPOSITE)

@@ -16,7 +16,7 @@ from fedsc.numerics.whitening import leading_axes
 
 _LINK_LEVELS = 255
 _AXES = 30
-_RIDGE = 2
+_RIDGE = 2  # mean variances
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Pieces:
 
     uploads: Sequence[Upload]
     settings: Any
-    values: Array  # each piece's mean, in the features' own units; NaN is a gap
+    values: Array  # each piece's mean, in the features' own units; NaN if missing
     sizes: Array  # 1 where the method does not send them
     sites: Array
     odd: Array  # each site's `Oddity`: such a site does not count towards the features' scales
@@ -115,7 +115,7 @@ class Pieces:
 
     @cached_property
     def means(self) -> Array:
-        """The values, centred and scaled. A gap is 0."""
+        """The values, centred and scaled. A missing one is 0."""
         return np.nan_to_num((self.values - self.moments[0]) * self.scales).astype(np.float32)
 
     @cached_property
@@ -224,7 +224,7 @@ def _values(upload: Upload, piece_means: Callable[[Upload], Array]) -> Array:
         return vectors * np.where(vectors.sum(axis=1) < 0, -1, 1)[:, None]
     means = piece_means(upload)
     if "centre" in upload:
-        return np.where(upload.get("seen", 1) > 0, means, np.nan)
+        return means
     # A signal's is only a direction. It gets the length that its records' scatter leaves.
     first = upload["vectors"][np.unique(upload["owners"], return_index=True)[1]]
     along, across = np.sum(means * first, axis=1), np.maximum(1 - np.sum(first**2, axis=1), 1e-12)
