@@ -17,7 +17,7 @@ from fedsc.verdict.pieces import Pieces, averages
 _FEWEST_SITES = 3  # so that the usual ones are a majority
 _FAR = 10  # times the usual
 _COVERED = 0.85  # of a site's scatter
-_MATCHED = 0.7  # of the others' scatter about their pieces
+_MATCHED, _LOOSE = 0.7, 1.3  # of the others' scatter about their pieces
 
 
 class Oddity(IntEnum):
@@ -75,7 +75,8 @@ def _noise(pieces: Pieces) -> list[int]:
     return [
         int(site)
         for site in np.flatnonzero(plain)
-        if np.linalg.norm(centres[site] - middle) < _COVERED * radii[site]
+        if pieces.scatter[site] * np.sqrt(len(middle)) > _LOOSE * usual
+        and np.linalg.norm(centres[site] - middle) < _COVERED * radii[site]
         and cdist(centres[[site]], pieces.means[others]).min()
         > np.hypot(_MATCHED * usual, 2 * errors[site])
     ]
