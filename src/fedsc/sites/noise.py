@@ -15,6 +15,7 @@ from fedsc.readers.cells import number
 from fedsc.readers.formats import read_rows
 
 FEWEST_PIECES = 3  # of a site, for its upload to say anything about clusters
+AMPLE = 4  # times that, to lose about 5 points: benchmarks/privacy/price_tables.py
 
 
 def read_bounds(path: Path) -> dict[str, list[float]]:

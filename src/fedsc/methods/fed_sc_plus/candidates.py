@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fedsc.methods.fed_sc_plus.batches import Agreement, agreement, device_means, fitted_shifts
+from fedsc.methods.fed_sc_plus.batches import Agreement, agreement, device_means
 from fedsc.methods.fed_sc_plus.mixture import Mixture, MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
 from fedsc.methods.fed_sc_plus.pool import Pool, Projection
@@ -121,10 +121,6 @@ def _candidates(
 def _by_graph(projection: Projection, count: int, shifts: Array | None, seed: int) -> Candidate:
     graph = MeanGraph(projection, count, shifts, seed)
     labels = graph.labels(count)
-    for _ in range(0 if shifts is None else projection.pool.tuning.refits):
-        shifts = fitted_shifts(projection, labels)
-        graph = MeanGraph(projection, count, shifts, seed)
-        labels = graph.labels(count)
     return Candidate(labels, partial(graph.scorer, labels), shifts, graph=lambda: graph.graph)
 
 

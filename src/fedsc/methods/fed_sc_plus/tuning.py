@@ -24,7 +24,6 @@ class Tuning:
     pieces_per_neighbour: int = 30
     height: float = 0.7  # of the homogeneous coordinate
     other_devices_only: bool = True  # a device's pieces share its batch effects, and have links
-    refits: int = 2  # of the devices' shifts to the clusters
 
     # The mixture
     starts: int = 10

@@ -13,7 +13,7 @@ from fedsc.readers.columns_file import COLUMNS_START, declared, read_columns, wr
 from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
-from fedsc.sites.noise import FEWEST_PIECES, fewest_useful, warn_if_too_small
+from fedsc.sites.noise import AMPLE, fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.study import HEADING, Study
 
@@ -54,8 +54,8 @@ def init(
     if study.epsilon:
         needed = fewest_useful(settings, len(study.features))
         print(
-            f"At ε = {study.epsilon:g} a site needs about {needed:,} records, or donors, to "
-            f"describe {FEWEST_PIECES} pieces. With fewer it cannot give a useful answer."
+            f"At ε = {study.epsilon:g} a site needs about {AMPLE * needed:,} records, or donors, "
+            f"for an answer close to that without noise. Under {needed:,} it cannot take part."
         )
     # The sites would warn too, but only when the study can no longer change for free.
     for path in paths if study.method == "fed-sc-plus" else ():
