@@ -9,6 +9,8 @@ class Tuning:
     most_skewness: float = 1.0  # of a table's column, beyond which it is logged
     blur: float = 1.0  # in records' worth
     device_axes: int = 30
+    # Of the homogeneous coordinate, from one number of records to another.
+    device_heights: tuple[tuple[int, int], tuple[float, float]] = (400, 1200), (1, 3)
     neighbours: int = 10
     gamma: float = 3.0  # so that a signal is explained by a few close ones, and its noise by none
     l1_ratio: float = 0.3

@@ -88,7 +88,9 @@ class FeatureView:
         scales = np.where(level_columns(settings.levels, width), 1, recipe.scales(spread))
         places = leading_coordinates(Standardised.of(values, centre, scales), tuning.device_axes)
         places += _JITTER * np.random.default_rng(0).standard_normal(places.shape, np.float32)
-        self.coordinates = unit_rows(homogeneous(places), np.float32)
+        # Where a rare class can fill a piece, records that merely point its way must stay out.
+        height = float(np.interp(len(places), *tuning.device_heights))
+        self.coordinates = unit_rows(homogeneous(places, height), np.float32)
 
     def graph(self, coordinates: Array) -> Graph:
         count = self.tuning.neighbours
