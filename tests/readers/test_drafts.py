@@ -8,7 +8,7 @@ import pytest
 import yaml
 from helpers import ROOT
 
-from fedsc.errors import InputError
+from fedsc.errors import FedSCWarning, InputError
 from fedsc.readers import read_tables
 from fedsc.readers.columns import Column
 from fedsc.readers.columns_file import read_columns
@@ -83,11 +83,19 @@ def test_names_and_places_give_no_roles(drafted, labs):
         ({"x": ["F", "M"]}, {"x": ["female", "male"]}, "'x' has other levels"),
         ({"x": ["F", "M"]}, {"x": [0, 1]}, "'x' has other levels"),
         ({"x": [f"AB{n:03}" for n in range(30)]}, {}, "'x' has repeated ids"),
-        ({"cholesterol": [1.5, 2]}, {"chol": [1.5, 2]}, "no column 'cholesterol', but has 'chol'"),
     ],
 )
 def test_what_is_doubtful(drafted, labs, first, second, message):
     assert message in drafted(labs(0, **first), labs(1, **second))[1]
+
+
+def test_a_column_under_two_names_is_pointed_out_at_both_sites(tmp_path, labs):
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path, name in zip(paths, ("cholesterol", "chol"), strict=True):
+        labs(**{name: [1.5, 2]}).to_csv(path, index=False)
+    with pytest.warns(FedSCWarning, match="lacks 1 of the 5 features: 'chol.*rename") as warned:
+        list(read_tables(paths, ReadOptions(), mixed=True))
+    assert len(warned) == 2
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -121,7 +121,9 @@ def test_cluster_keeps_a_declaration_that_was_edited(fedsc):
     edited = Path("all/columns.csv").read_text().replace("g0,feature", "g0,ignore")
     Path("all/columns.csv").write_text(edited)
     assert "give --columns" in fedsc(cluster)
-    assert Path("all/columns.csv.superseded").read_text() == edited
+    Path("all/columns.csv").write_text(again := edited.replace("g1,feature", "g1,ignore"))
+    fedsc(cluster)
+    assert [Path(f"all/columns.earlier-{n}.csv").read_text() for n in (1, 2)] == [edited, again]
 
 
 @pytest.mark.slow

@@ -27,9 +27,9 @@ _TRANSFORMS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Column:
-    """A row of a declaration. It is no Schema, which would be slow to make for 20,000 genes."""
+    """A row of a declaration. A Schema, or a frozen class, would be slow for 20,000 genes."""
 
     name: str
     role: Role = "feature"
@@ -102,7 +102,9 @@ class Columns:
         """A bare name is a feature, and a number."""
         self.all = tuple(Column(own) if isinstance(own, str) else own for own in columns)
         self.features, self.outcomes = self.having("feature"), self.having("outcome")
-        if twice := repeated(column.name for column in self.all) or repeated(self.names):
+        if twice := repeated([own.name for own in self.all]) or (
+            self.levels and repeated(self.names)
+        ):
             raise InputError(f"lists {listed(twice)} more than once; keep one of each")
         for role in ("id", "donor", "label"):
             if len(names := [column.name for column in self.having(role)]) > 1:

@@ -63,8 +63,9 @@ def declared(path: Path, options: ReadOptions) -> Columns:
     """A declaration, with the roles that the flags beside it give."""
     columns = read_columns(path)
     names = [column.name for column in columns]
-    found = [(find_all(names, [name])[0], role) for name, role in options.roles()]
-    return columns.with_roles({names[at]: role for own, role in found for at in own})
+    roles = dict(options.roles())
+    found = find_all(names, list(roles))[0]
+    return columns.with_roles({names[at]: roles[name] for name, at in found.items()})
 
 
 def write_columns(path: Path, columns: Columns) -> None:

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Collection
-from difflib import SequenceMatcher
-from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -42,13 +40,17 @@ def far_values(values: Array, strict: bool = False) -> list[float]:
     return []
 
 
-def far_in_one_unit(points: Points) -> list[float]:
+def extremes(points: Points, skip_gaps: bool = False) -> tuple[Array, Array]:
+    """Each column's lowest and highest value; of a sparse matrix, the whole's."""
+    values = points.data if sparse.issparse(points) else points
+    least, most = (np.fmin, np.fmax) if skip_gaps else (np.minimum, np.maximum)
+    values = values if len(values) else np.zeros(1)
+    return least.reduce(values, axis=0), most.reduce(values, axis=0)
+
+
+def far_in_one_unit(points: Points, low: Array, high: Array) -> list[float]:
     """The same where all columns share a unit, and a lone bright pixel or count is no code."""
     values = points.data if sparse.issparse(points) else points
-    low, high = (
-        np.fmin.reduce(values, axis=0, initial=np.inf),
-        np.fmax.reduce(values, axis=0, initial=-np.inf),
-    )
     ends = np.fmin.reduce(low, axis=None), np.fmax.reduce(high, axis=None)
     far = []
     if any(_CODE.fullmatch(f"{end:g}") for end in ends):
@@ -113,14 +115,3 @@ def repeated_ids(name: str) -> str:
         "if each row is a whole record, such as a visit, give the column the role donor in "
         f"--columns: {name},donor"
     )
-
-
-def similar_names(lacking: list[str], extra: list[str]) -> tuple[str, str] | None:
-    """A column that is lacking, and another that may be it, misspelt or shortened."""
-    for name, other in product(lacking[:50], extra[:50]):
-        short, long = sorted((loose(name), loose(other)), key=len)
-        is_close = SequenceMatcher(None, short, long).ratio() > 0.85
-        is_numbered = re.sub(r"\d", "", short) == re.sub(r"\d", "", long)
-        if not is_numbered and (is_close or (len(short) > 2 and long.startswith(short))):
-            return name, other
-    return None

@@ -1,11 +1,12 @@
 """One column's cells as its declaration reads them. Each cell is read on its own."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
+from fedsc.errors import InputError
 from fedsc.numerics.points import Array
 from fedsc.readers.cells import ANSWERS, GAPS, is_gap, is_ticked_list, number
 from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column
@@ -14,21 +15,7 @@ from fedsc.readers.names import level_key, listed, natural
 from fedsc.readers.source import Frame, as_text
 
 GAP, UNKNOWN = -1, -2  # in place of a level
-
-
-@dataclass
-class Encoded:
-    values: Array  # a number in its own unit, or a 0 or 1 for each level; NaN for a gap
-    faults: list[tuple[Array, str]] = field(default_factory=list)  # rows, and the cause and fix
-    counts: Counter[str] = field(default_factory=Counter)  # of cells that were not read as typed
-
-    def fault(self, rows: Array, text: str) -> None:
-        if len(rows):
-            self.faults.append((rows, text))
-
-
-def encode(frame: Frame, at: int, column: Column) -> Encoded:
-    return (_category if column.levels else _number)(frame, at, column)
+_MOST_FAULTS = 20
 
 
 def declare(column: Column, **changes: object) -> str:
@@ -78,104 +65,146 @@ def one_hot(codes: Array, levels: int) -> Array:
     return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(levels))
 
 
-def _category(frame: Frame, at: int, column: Column) -> Encoded:
-    words, cells = frame.words(at)
-    codes = level_codes(words, column)
-    if (codes == UNKNOWN).any():  # the levels may be declared as the codes behind the file's labels
-        behind = frame.numbers(at)[np.unique(cells, return_index=True)[1]]
-        own = level_codes(as_text(behind), column)
-        codes = np.where((codes == UNKNOWN) & np.isfinite(behind), own, codes)
-    result = Encoded(one_hot(codes[cells], len(column.levels)))
-    unknown = codes == UNKNOWN
-    if ANY_RARE_WORD in column.missing and unknown[cells].mean() < 0.5:
-        rare = unknown & (np.bincount(cells) < RARE)
-        result.counts["rare word(s) as gaps"] = int(rare[cells].sum())
-        unknown &= ~rare
-    others = [words[word] for word in np.flatnonzero(unknown)]
-    result.fault(
-        np.flatnonzero(unknown[cells]),
-        f"which is none of its levels {listed(column.levels, 8)}; correct it, list it under "
-        f"missing, or {declare(column, levels=(*column.levels, *others[:10]))}",
-    )
-    return result
+class Encoder:
+    """Reads a frame's columns, and gathers all faults before it refuses the file."""
 
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.faults = frame, list[str]()
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)  # of cells not read as typed
+        self._unfit_rows: Counter[int] = Counter()
 
-def _number(frame: Frame, at: int, column: Column) -> Encoded:
-    stored = frame.numbers(at)
-    values = stored.astype(float)
-    result = Encoded(values[:, None])
-    if len(rows := np.flatnonzero(~np.isfinite(values))):
-        _read_words(frame, at, rows, column, result)
-    if codes := _codes(column):
-        coded = np.isin(values.astype(stored.dtype), np.array(codes, stored.dtype))
-        values[coded], result.counts["missing code(s) as gaps"] = np.nan, int(coded.sum())
-    for end, side, is_beyond in (("low", "below", np.less), ("high", "above", np.greater)):
-        if (limit := getattr(column, end)) is not None:
-            result.fault(
-                np.flatnonzero(is_beyond(values.astype(stored.dtype), stored.dtype.type(limit))),
-                f"which is {side} its declared {end} of {limit:g}{f' {column.unit}'.rstrip()}; "
-                "correct it or its unit, list it under missing, or widen the range",
-            )
-    if column.transform != "none" and not result.faults:
-        result.fault(
-            np.flatnonzero(np.isfinite(values) & ~np.isfinite(column.transformed(values))),
+    def encode(self, at: int, column: Column) -> Array:
+        """A number in its own unit, or a 0 or 1 for each level; NaN for a gap."""
+        return self._category(at, column) if column.levels else self._number(at, column)[:, None]
+
+    def fault(self, at: int, cells: Array, text: str) -> None:
+        if len(rows := np.flatnonzero(cells)):
+            word = self.frame.words(at, rows[:1])[0][0]
+            more = f" ({len(rows):,} such cells)" * (len(rows) > 1)
+            self.faults.append(f"{self.frame.place(rows[0], at)} holds {word!r:.40}{more}, {text}")
+            self._unfit_rows.update(rows.tolist() if len(rows) < 5 else ())
+
+    @property
+    def has_enough_faults(self) -> bool:
+        return len(self.faults) > _MOST_FAULTS
+
+    def is_limit(self, at: int, cells: Array) -> bool:
+        found = number(self.frame.words(at, np.flatnonzero(cells)[:1])[0][0])
+        return bool(found and found.is_limit)
+
+    def finish(self, width: int) -> None:
+        """Refuse the faults, or else note the cells that were not read as typed."""
+        for row, count in self._unfit_rows.most_common(1):
+            if 2 * count >= max(4, width) and 2 * len(self._unfit_rows) < self.frame.records:
+                place = self.frame.place(row, 0).partition(",")[0]
+                raise InputError(f"{place} is no record: its cells do not fit; remove it")
+        if faults := self.faults[:_MOST_FAULTS]:
+            heading = [f"has {len(faults)}{' and more' * self.has_enough_faults} faults:"]
+            raise InputError("\n  ".join(heading * (len(faults) > 1) + faults))
+        for what, counts in self._counts.items():
+            if names := list(+counts):
+                note = f"read {counts.total():,} {what} in {listed(names, 3)}"
+                self.frame.reading.notes.append(note)
+
+    def _count(self, column: Column, what: str, cells: Array) -> None:
+        self._counts[what][column.name] += int(cells.sum())
+
+    def _category(self, at: int, column: Column) -> Array:
+        words, cells = self.frame.words(at)
+        codes = level_codes(words, column)
+        if (codes == UNKNOWN).any():  # the levels may be the codes behind the file's labels
+            behind = self.frame.numbers(at)[np.unique(cells, return_index=True)[1]]
+            own = level_codes(as_text(behind), column)
+            codes = np.where((codes == UNKNOWN) & np.isfinite(behind), own, codes)
+        unknown = codes == UNKNOWN
+        if ANY_RARE_WORD in column.missing and unknown[cells].mean() < 0.5:
+            rare = unknown & (np.bincount(cells) < RARE)
+            self._count(column, "rare word(s) as gaps", rare[cells])
+            unknown &= ~rare
+        others = [words[word] for word in np.flatnonzero(unknown)]
+        self.fault(
+            at,
+            unknown[cells],
+            f"which is none of its levels {listed(column.levels, 8)}; correct it, list it under "
+            f"missing, or {declare(column, levels=(*column.levels, *others[:10]))}",
+        )
+        return one_hot(codes[cells], len(column.levels))
+
+    def _number(self, at: int, column: Column) -> Array:
+        values = self.frame.numbers(at).copy()
+        codes = [own.readings[own.mark or "."] for own in map(number, column.missing) if own]
+        if not np.isfinite(values).all():
+            self._read_words(at, column, values, codes)
+        coded = np.isin(values, np.array(codes, values.dtype))
+        self._count(column, "missing code(s) as gaps", coded)
+        values[coded] = np.nan
+        for end, side, is_beyond in (("low", "below", np.less), ("high", "above", np.greater)):
+            if (limit := getattr(column, end)) is not None:
+                self.fault(
+                    at,
+                    beyond := is_beyond(values, limit),
+                    f"which is {side} its declared {end} of {limit:g}{f' {column.unit}'.rstrip()}; "
+                    "correct it or its unit, list it under missing, or widen the range",
+                )
+                values[beyond] = np.nan
+        self.fault(
+            at,
+            np.isfinite(values) & ~np.isfinite(column.transformed(values)),
             f"which has no {column.transform}; correct it, list it under missing, or declare "
             "another transform, such as log1p",
         )
-    return result
+        return values
 
+    def _read_words(self, at: int, column: Column, values: Array, codes: list[float]) -> None:
+        """Fill in the values of the cells that are not plainly numbers."""
+        frame, options = self.frame, self.frame.reading.options
+        words, cells = frame.words(at, rows := np.flatnonzero(~np.isfinite(values)))
+        missing = set(map(level_key, column.missing))
+        meanings, read = zip(*(_meaning(word, frame.mark, missing) for word in words), strict=True)
+        values[rows] = np.array(read, float)[cells]
+        if set(meanings) == {"gap"}:
+            return
 
-def _codes(column: Column) -> list[float]:
-    return [own.readings[own.mark or "."] for own in map(number, column.missing) if own]
+        def where(*kinds: str) -> Array:
+            found = np.zeros(len(values), bool)
+            found[rows] = np.isin(meanings, kinds)[cells]
+            return found
 
-
-def _read_words(frame: Frame, at: int, rows: Array, column: Column, result: Encoded) -> None:
-    """The cells that are not plainly numbers."""
-    values, (words, cells) = result.values[:, 0], frame.words(at, rows)
-    options, missing = frame.reading.options, set(map(level_key, column.missing))
-    meanings, read = zip(*(_meaning(word, frame.mark, missing) for word in words), strict=True)
-    values[rows] = np.array(read, float)[cells]
-    if set(meanings) == {"gap"}:
-        return
-
-    def where(*kinds: str) -> Array:
-        return rows[np.isin(meanings, kinds)[cells]]
-
-    others, numbers = where("other mark", "list"), values[np.isfinite(values)]
-    has_own_mark = (np.delete(values, others) % 1 > 0).any()
-    result.counts["cell(s) with < or > as their limit"] = len(where("limit"))
-    result.counts["cell(s) with the other decimal mark"] = len(others)
-    if options.decimal == "auto" and "other mark" not in meanings and not has_own_mark:
-        levels = tuple(sorted(filter(None, frame.words(at)[0]))[:20]) if "list" in meanings else ()
-        result.fault(
-            where("list"),
-            "which could be a number or a list of ticked boxes; give --decimal comma, or "
-            + declare(column, type="category", levels=levels),
+        others, numbers = where("other mark", "list"), values[np.isfinite(values)]
+        has_own_mark = (values[~others] % 1 > 0).any()
+        self._count(column, "cell(s) with < or > as their limit", where("limit"))
+        self._count(column, "cell(s) with the other decimal mark", others)
+        self._count(column, "cell(s) with grouped thousands", where("grouped"))
+        if options.decimal == "auto" and "other mark" not in meanings and not has_own_mark:
+            levels = tuple(sorted(filter(None, frame.words(at)[0]))[:20])
+            fix = f"give --decimal comma, or {declare(column, type='category', levels=levels)}"
+            self.fault(at, where("list"), f"which could be a number or ticked boxes; {fix}")
+        if "grouped" in meanings or (frame.one_mark and has_own_mark):
+            self.fault(at, others, "but other cells may have another decimal mark; write all alike")
+        self.fault(
+            at,
+            where("ambiguous"),
+            "and the file does not show whether that mark is the decimal one or groups thousands; "
+            "give --decimal comma if the file's decimal mark is the comma, or else --decimal point",
         )
-    if len(others) and ("grouped" in meanings or (frame.one_mark and has_own_mark)):
-        result.fault(others, "but other cells may have another decimal mark; write them all alike")
-    result.fault(
-        where("ambiguous"),
-        "and the file does not show whether that mark is the decimal one or groups thousands; give "
-        "--decimal comma if the file's decimal mark is the comma, or else --decimal point",
-    )
-    result.counts["cell(s) with grouped thousands"] = len(where("grouped"))
-    if not np.isin(numbers, [0, 1, *_codes(column)]).all():
-        fix = "correct it, or list it under missing"
-        result.fault(where("answer"), f"but its numbers are not just 0 and 1; {fix}")
-    unfit = where("word")
-    spelled = tuple(word for word, own in zip(words, meanings, strict=True) if own == "word")
-    if len(unfit) > len(numbers):
-        fix = "write plain numbers, or leave the column out with --ignore-columns"
-        if len(spelled) <= 10:
-            category = Column(column.name, column.role, "category", spelled)
-            fix += f", or with --kind table {declare(category)}"
-        result.fault(unfit, f"which is no number; {fix}")
-    elif options.missing == "error":
-        fix = declare(column, missing=(*column.missing, *spelled[:10]))
-        result.fault(unfit, f"which is no number; correct it, or if it stands for a gap, {fix}")
-    else:
-        result.counts["non-numeric cell(s) as gaps"] = len(unfit)
+        if not np.isin(numbers, [0, 1, *codes]).all():
+            fix = "correct it, or list it under missing"
+            self.fault(at, where("answer"), f"but its numbers are not just 0 and 1; {fix}")
+        unfit = where("word")
+        spelled = tuple(word for word, own in zip(words, meanings, strict=True) if own == "word")
+        if unfit.sum() > len(numbers):
+            fix = "write plain numbers, or leave the column out with --ignore-columns"
+            if len(spelled) <= 10:
+                category = Column(column.name, column.role, "category", spelled)
+                fix += f", or with --kind table {declare(category)}"
+            self.fault(at, unfit, f"which is no number; {fix}")
+        elif options.missing == "error":
+            fix = declare(column, missing=(*column.missing, *spelled[:10]))
+            self.fault(
+                at, unfit, f"which is no number; correct it, or if it stands for a gap, {fix}"
+            )
+        else:
+            self._count(column, "non-numeric cell(s) as gaps", unfit)
 
 
 def _meaning(word: str, mark: str | None, missing: set[str]) -> tuple[str, float | None]:

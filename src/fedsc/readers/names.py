@@ -47,23 +47,27 @@ def named_like_donor(name: str) -> bool:
     return bool(_DONOR.fullmatch(loose(name)))
 
 
-def find_all(names: Sequence[str], wanted: Sequence[str]) -> list[list[int]]:
-    """For each wanted name, the columns that could be it.
+def find_all(names: Sequence[str], wanted: Sequence[str]) -> tuple[dict[str, int], list[str]]:
+    """The column of each wanted name that has one, and those for which it is not clear.
 
     A column that is exactly another wanted name does not count: `Dl` and `dl` are two genes.
     """
-    if list(names) == list(wanted) and not repeated(names):
-        return [[column] for column in range(len(names))]
+    places = {name: column for column, name in enumerate(names)}
+    if list(places) == list(wanted) and len(places) == len(names):
+        return places, []
     exact, alike, mangled = set(wanted), defaultdict(list), defaultdict(list)
     for column, name in enumerate(names):
         alike[loose(name)].append(column)
         if name and name not in exact:
             mangled[through_r(name)].append(column)
-    return [
-        [c for c in alike.get(loose(name), ()) if names[c] == name or names[c] not in exact]
+    found = {
+        name: [c for c in alike.get(loose(name), ()) if names[c] == name or names[c] not in exact]
         or [c for c in mangled.get(through_r(name), ()) if _left_by_r(name, names[c])]
         for name in wanted
-    ]
+    }
+    places = {name: own[0] for name, own in found.items() if own}
+    uses = Counter(places.values())
+    return places, [name for name, at in places.items() if found[name][1:] or uses[at] > 1]
 
 
 def _left_by_r(*names: str) -> bool:

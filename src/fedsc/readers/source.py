@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from scipy import sparse
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers.columns import Columns
-from fedsc.readers.names import listed, loose, numbered_names, through_r
+from fedsc.readers.names import find_all, listed, loose, numbered_names, through_r
 from fedsc.readers.options import ReadOptions
 from fedsc.schema import suggest
 
@@ -30,10 +31,13 @@ class Reading:
     ) -> None:
         self.path, self.options, self.private = path, options, private
         self.expected = columns.features if columns else []
-        self.known = {key(own.name) for own in self.expected for key in (loose, through_r)}
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.files = ExitStack()  # open until the reading ends
+
+    @cached_property
+    def known(self) -> set[str]:
+        return {key(own.name) for own in self.expected for key in (loose, through_r)}
 
     @contextmanager
     def naming_the_file(self) -> Iterator[None]:
@@ -112,7 +116,7 @@ class Frame:
         found = found or [c for c, other in enumerate(self.names) if loose(other) == loose(name)]
         if not found and name.isdecimal() and 1 <= int(name) <= len(self.names):
             return [int(name) - 1]
-        return found
+        return found or list(find_all(self.names, [name])[0].values())
 
     def no_such_column(self, name: str, flag: str) -> InputError:
         choices = [*self.annotations, *self.names]
@@ -160,7 +164,7 @@ def matrix_frame(
 def as_text(values: Any) -> list[str]:
     if hasattr(values, "isna"):  # pandas has its own kinds of gap
         values = values.astype(object).to_numpy(na_value=None)
-    return [cell_text(value) for value in np.asarray(values).ravel().tolist()]
+    return [v if type(v) is str else cell_text(v) for v in np.asarray(values).ravel().tolist()]
 
 
 def cell_text(value: Any) -> str:

@@ -12,7 +12,8 @@ from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points
 from fedsc.readers.cells import is_gap
 from fedsc.readers.columns import Columns
-from fedsc.readers.draft import Draft, draft
+from fedsc.readers.doubts import repeated_ids
+from fedsc.readers.draft import Draft
 from fedsc.readers.fitting import Fitting
 from fedsc.readers.formats import open_frame
 from fedsc.readers.names import counted, listed
@@ -111,9 +112,11 @@ def _drafting(
 ) -> Iterator[tuple[list[Frame], Draft]]:
     with ExitStack() as stack:
         first = stack.enter_context(open_frame(paths[0], options))
-        known = Columns(filter(None, dict.fromkeys(first.names))) if first.named else None
+        known = (
+            Columns(filter(None, dict.fromkeys(first.names))) if first.named and paths[1:] else None
+        )
         frames = [first, *(stack.enter_context(open_frame(p, options, known)) for p in paths[1:])]
-        yield frames, draft(frames, mixed, shared, site_column)
+        yield frames, Draft(frames, mixed, shared, site_column)
 
 
 def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None) -> Table:
@@ -126,17 +129,14 @@ def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None
         sites = fitting.role("site", site_column, "site_column")
         labels = fitting.role("label", options.label_column, "--label-column")
         given = fitting.role("id", options.id_column, "--id-column")
-        fitting.match()
-        whence, ids = fitting.ids(given, bool(donors))
-        fitting.finish_matching(bool(donors))
+        given = fitting.match(given, bool(donors))
+        whence, ids = _ids(given, fitting, bool(donors))
         points = fitting.matrix("feature")
         outcomes = fitting.matrix("outcome") if columns.outcomes else None
-        fitting.refuse_faults()
+        fitting.encoder.finish(len(fitting.places))
         points, usable = _with_gaps_settled(points, fitting)
-        donor_of, site_of = (
-            _groups("donor", donors, ids, usable),
-            _groups("site", sites, ids, usable),
-        )
+        donor_of = _groups("donor", donors, ids, usable)
+        site_of = _groups("site", sites, ids, usable)
     facts = f"{counted(len(ids), 'record')}, {counted(len(columns.features), 'feature')}"
     facts += f", ids from {whence}"
     if donor_of is not None:
@@ -161,6 +161,30 @@ def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None
     )
 
 
+def _ids(
+    column: tuple[str, list[str]] | None, fitting: Fitting, donors: bool
+) -> tuple[str, list[str]]:
+    """What the ids were taken from, and the ids."""
+    frame = fitting.frame
+    if column:
+        name, ids = column
+        whence = (
+            (f"column {name!r}" if frame.named else name) if name else "the unnamed first column"
+        )
+    elif frame.ids:
+        whence, ids = frame.ids
+    else:
+        return "the row numbers", list(map(str, range(frame.records)))
+    repeats = not donors and len({*ids} - {""}) < len(ids) - ids.count("")
+    if repeats and fitting.mixed and column:
+        fitting.encoder.faults.append(repeated_ids(column[0]))
+    elif repeats or "" in ids:
+        frame.reading.warnings.append(
+            f"some ids from {whence} are repeated or empty; the labels keep the records' order"
+        )
+    return whence, ids
+
+
 def _groups(
     what: str, column: tuple[str, list[str]] | None, ids: list[str], usable: Array
 ) -> Array | None:
@@ -182,7 +206,7 @@ def _with_gaps_settled(points: Points, fitting: Fitting) -> tuple[Points, Array]
     missing, usable = reading.options.missing, np.ones(frame.records, bool)
     points = points if sparse.issparse(points) else np.ascontiguousarray(points)
     values = points.data if sparse.issparse(points) else points.reshape(-1)
-    if not len(gaps := np.flatnonzero(np.isnan(values))):
+    if not fitting.may_have_gaps or not len(gaps := np.flatnonzero(np.isnan(values))):
         return points, usable
     if sparse.issparse(points):
         rows, places = np.searchsorted(points.indptr, gaps, "right") - 1, points.indices[gaps]

@@ -1,6 +1,7 @@
 """Every party's steps in one process, for files that may sit side by side."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -123,8 +124,10 @@ def _read(
 def _record_columns(path: Path, earlier: Path, study: Study) -> None:
     write_columns(path, study.columns)
     if earlier.exists() and earlier.read_bytes() != path.read_bytes():  # it may have been edited
-        write_bytes(path.with_name(f"{path.name}.superseded"), earlier.read_bytes())
-        print(f"{earlier} was not used, and now ends in .superseded; to use it, give --columns")
+        names = (f"columns.earlier-{n}.csv" for n in count(1))
+        name = next(name for name in names if not earlier.with_name(name).exists())
+        write_bytes(path.with_name(name), earlier.read_bytes())
+        print(f"{earlier} was not used, and is now {name}; to use it, give --columns")
 
 
 def _table1(study: Study, tables: Mapping[str, Table], made: Transcript) -> Table1:
