@@ -360,7 +360,7 @@ METHOD = fedsc.FederatedMethod(Settings, summarize, combine)
         ("axis=2", "ord=1, axis=2", "local"),
         ("step: float = 1.0", "step: float = 1.0\n    extra: int = 1", "local"),
         ("1200", "1300", "data"),
-        ("def scatter", "np.seterr(all='warn')\ndef scatter", "data"),
+        ("def scatter", "np.geterr()\ndef scatter", "data"),
         ("import fedsc", "import fedsc\ndef unused(): return globals()", "data"),
     ],
 )
