@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TextIO
 
@@ -29,11 +30,11 @@ _QUERIES = (
 @contextmanager
 def warm_workers(run: Run) -> Iterator[None]:
     """They load what jobs need while this process loads Snakemake."""
-    with (
-        workers.serving(workers.PUBLISHER, publish.preload, publish.main),
-        workers.serving(workers.JOBS, lambda: supervisor.preload(run.plan), supervisor.main),
-    ):
-        yield
+    with workers.serving(workers.JOBS, lambda: supervisor.preload(run.plan), supervisor.main):
+        for name in ("pandas", "sqlalchemy.orm"):  # Snakemake and MLflow would each import these
+            import_module(name)
+        with workers.serving(workers.PUBLISHER, publish.preload, publish.main):
+            yield
 
 
 class Snakemake:
