@@ -25,7 +25,6 @@ def read_group(path: Path, file: Any, reading: Reading) -> Frame:
     elif "data" in stored:
         records, width = stored.attrs.get("shape", stored.attrs.get("h5sparse_shape"))
         check_size(int(records), int(width), int(stored["data"].shape[0]))
-    is_embedding = place.startswith("obsm/")
     parts = place, "obs", "raw/var" if is_raw else "var"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about old layouts, and names that we check ourselves
@@ -39,9 +38,8 @@ def read_group(path: Path, file: Any, reading: Reading) -> Frame:
             obs, var = whole.obs, part.var
     # SeuratDisk leaves the names in a column `_index`.
     ids = "obs_names", as_text(obs.get("_index", obs.index))
-    if is_embedding:
-        axes = range(1, matrix.shape[1] + 1)
-        names = [f"{place.removeprefix('obsm/')}_{axis}" for axis in axes]
+    if place.startswith("obsm/"):
+        names = [f"{place.removeprefix('obsm/')}_{axis + 1}" for axis in range(matrix.shape[1])]
         matrix = matrix.to_numpy() if hasattr(matrix, "columns") else matrix
         return _annotated(matrix_frame(matrix, reading, names, ids), path, obs)
     choices = {"index": as_text(var.get("_index", var.index))} | {
@@ -68,11 +66,9 @@ def _place(file: Any, reading: Reading) -> str:
     """Where the matrix is that `layer` names."""
     places = {"X": "X", "raw.X": "raw/X" if "raw/X" in file else "raw.X"}
     places = {name: place for name, place in places.items() if place in file}
-    for name in file.get("layers", ()):
-        places[f"layers/{name}" if name in ("X", "raw", "raw.X") else name] = f"layers/{name}"
-    embeddings = file["obsm"] if hasattr(file.get("obsm"), "keys") else ()
-    for name in embeddings:
-        places[f"obsm/{name}" if name in places else name] = f"obsm/{name}"
+    for group in ("layers", "obsm"):
+        for name in file[group] if hasattr(file.get(group), "keys") else ():
+            places[f"{group}/{name}" if name in (*places, "X", "raw") else name] = f"{group}/{name}"
     layer = reading.options.layer or "X"
     meant = [name for name in (layer, f"{layer}.X", f"layers/{layer}") if name in places]
     if layer == "raw" and len(meant) > 1:
@@ -81,6 +77,6 @@ def _place(file: Any, reading: Reading) -> str:
         )
     if not (meant := meant or [name for name in places if places[name] == layer]):
         raise InputError(f"has no layer {layer!r}; check --layer: {suggest(layer, places)}")
-    if len(places) > 1 + len(embeddings) or meant != ["X"]:
+    if len(places) > 1:
         reading.notes.append(f"layer {meant[0]!r} of {', '.join(places)}")
     return places[meant[0]]

@@ -81,19 +81,11 @@ def plain_numbers(cells: pa.Array, mark: str) -> Array:
             cells.type, len(cells), [*others, swapped], offset=cells.offset
         )
     # Each step is slower than the one before, and so is a cast that fails in many cells.
-    for step in (_as_they_are, _without_gaps):
+    for gaps in (False, True):
         with suppress(pa.ArrowInvalid):
-            if len(cells) > 2000:
-                step(cells[:100]).cast(pa.float64())
-            return step(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+            own = pc.if_else(pc.is_in(cells, _USUAL_GAPS), None, cells) if gaps else cells
+            own[:100].cast(pa.float64())
+            return own.cast(pa.float64()).to_numpy(zero_copy_only=False)
     cells = pc.ascii_trim_whitespace(cells)
     cells = pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, None)
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-
-
-def _as_they_are(cells: pa.Array) -> pa.Array:
-    return cells
-
-
-def _without_gaps(cells: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(cells, _USUAL_GAPS), None, cells)

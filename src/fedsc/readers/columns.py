@@ -138,14 +138,6 @@ class Columns:
             spans.append((column, slice(start, end)))
         return spans
 
-    def restored(self, points: Array) -> Array:
-        """A dense matrix of features, with each number back in its own unit."""
-        points = np.array(points, float)
-        for column, span in self.spans():
-            if column.transform != "none":
-                points[:, span] = column.restored(points[:, span])
-        return points
-
     def bounds(self, given: Mapping[str, Sequence[float]] | None = None) -> list[list[float]]:
         """For each of the matrix's columns: from `given`, or else its declared low and high."""
         pairs, lacking = [], []

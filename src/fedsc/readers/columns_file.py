@@ -4,7 +4,6 @@ import csv
 import difflib
 import io
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +15,25 @@ from fedsc.readers.formats import read_rows
 from fedsc.readers.labels_file import spreadsheet_safe
 from fedsc.readers.names import find_all
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import cell_text
+from fedsc.readers.source import cell_text, explaining
 
 COLUMNS_START = ",".join(FIELDS)
 
 
 def read_columns(path: Path) -> Columns:
-    columns, faults = [], []
-    for place, row in read_rows(path, FIELDS):
-        if "name" not in row:
-            raise InputError(
-                f"{path}: needs the header {COLUMNS_START}; `fedsc columns` drafts one"
-            )
-        try:
-            columns.append(Column.parse(_values(row), f"row {place} ({row['name']})"))
-        except InputError as error:
-            faults.append(str(error))
-    try:
+    rows, columns, faults = read_rows(path, FIELDS), [], []
+    with explaining(path):
+        for place, row in rows:
+            if "name" not in row:
+                raise InputError(f"needs the header {COLUMNS_START}; `fedsc columns` drafts one")
+            try:
+                columns.append(Column.parse(_values(row), f"row {place} ({row['name']})"))
+            except InputError as error:
+                faults.append(str(error))
         if faults:
             raise InputError("\n".join(faults))
         if not (declared := Columns(columns)).features:
             raise InputError("declares no feature; give some column the role feature")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return declared
 
 
@@ -77,11 +72,10 @@ def line(column: Column) -> str:
     cells = {"role": column.role, "type": column.type * (column.role in ("feature", "outcome"))}
     for key, value in column.stated().items():
         cells[key] = "|".join(value) if isinstance(value, tuple) else cell_text(value)
-    return _joined(cells.get(key, "") for key in FIELDS)
-
-
-def _joined(cells: Iterable[str]) -> str:
     text = io.StringIO()
-    safe = (own if re.fullmatch(r"[-\d.|*]+", own) else spreadsheet_safe(own) for own in cells)
+    safe = (
+        own if re.fullmatch(r"[-\d.|*]+", own) else spreadsheet_safe(own)
+        for own in (cells.get(key, "") for key in FIELDS)
+    )
     csv.writer(text).writerow(safe)
     return text.getvalue().removesuffix("\r\n")

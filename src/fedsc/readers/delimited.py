@@ -84,14 +84,11 @@ def _lines(content: bytes) -> Iterator[str]:
 
 def _split(lines: Iterable[str], mark: str) -> Iterator[tuple[list[str], int]]:
     """Each row, and the line that it ends on."""
-    lines = (_unquoted_if_comment(line.strip(" \r\n") + "\n") for line in lines)
+    # A tool's own lines follow no rule of quoting.
+    lines = (s.replace('"', "") if is_marked(s) and s.count('"') % 2 else s for s in lines)
+    lines = (line.strip(" \r\n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=mark, skipinitialspace=True)
     return (([cell.strip() for cell in row], reader.line_num) for row in reader)
-
-
-def _unquoted_if_comment(line: str) -> str:
-    """A tool's own lines follow no rule of quoting."""
-    return line.replace('"', "") if is_marked(line) and line.count('"') % 2 else line
 
 
 def _delimiter(lines: list[str], reading: Reading) -> str:

@@ -14,7 +14,7 @@ from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column, Columns, Role
 from fedsc.readers.doubts import MANY, far_values, likely_ids, repeated_ids, runs_like_ids
 from fedsc.readers.encoding import GAP, declare, level_codes, levels_of
 from fedsc.readers.names import find_all, level_key, listed, loose, named_like_id, numbered_names
-from fedsc.readers.source import Frame, cell_text
+from fedsc.readers.source import Frame, cell_text, explaining
 from fedsc.readers.tabular import READS_OF_NO_GENE
 
 MOST_LEVELS = 50
@@ -29,7 +29,7 @@ class Draft:
     """Unless `mixed`, all features are numbers in one unit. `shared` keeps those that all have."""
 
     def __init__(
-        self, frames: Sequence[Frame], mixed: bool, shared: bool, site_column: str | None
+        self, frames: Sequence[Frame], mixed: bool, shared: bool, site_column: str | None = None
     ) -> None:
         self.remarks: list[str] = []  # on what was taken, and what was left out
         self.doubts: list[str] = []  # each with its fix
@@ -67,7 +67,7 @@ class Draft:
             found = [frame.names[at] for frame in frames for at in frame.find(name)]
             roles |= dict.fromkeys(found, role)
             if not found and name in options.ignore_columns and are_tables:
-                with frames[0].reading.naming_the_file():
+                with explaining(frames[0].reading.path):
                     raise frames[0].no_such_column(name, "--ignore-columns")
         for frame in () if options.id_column else frames:
             free = [at for at, name in enumerate(frame.names) if roles.get(name, "id") == "id"]

@@ -58,9 +58,9 @@ class Fitting:
         is_pixels = wanted[0].startswith("pixel_") and frame.names[0].startswith("pixel_")
         if is_pixels or (frame.named and (not is_numbered or {*wanted} <= {*frame.names})):
             self._match_by_name(wanted)
-        at = doubts.likely_ids(frame, self.free.keys() - self.kept, self.mixed and not donors)
-        if ids is None and at is not None:
-            ids = self.free.pop(at), frame.text(at)
+        if ids is None:
+            at = doubts.likely_ids(frame, self.free.keys() - self.kept, self.mixed and not donors)
+            ids = None if at is None else (self.free.pop(at), frame.text(at))
         if not donors:
             self._point_out_donors()
         self._skip_unnamed()
@@ -82,10 +82,9 @@ class Fitting:
         self.may_have_gaps |= bool(unread.any())
         if unread.any() and frame.cells is None:  # a matrix's NaN is plainly a gap
             unread = (abs(points) == np.inf).sum(axis=0) > 0
-        is_odd = np.array([not column.is_plain for column in columns]) | np.less(places, 0)
-        if closer := np.flatnonzero(
-            is_odd | unread[starts[:-1]] if unread.any() else is_odd
-        ).tolist():
+        is_plain = np.array([column.is_plain for column in columns]) & np.greater(places, -1)
+        unread = np.broadcast_to(unread, points.shape[1])[starts[:-1]]
+        if closer := np.flatnonzero(unread | ~is_plain).tolist():
             points, self.may_have_gaps = np.array(dense(points), order="F"), True
         for c in closer:
             values = np.nan if places[c] < 0 else self.encoder.encode(places[c], columns[c])
@@ -93,11 +92,13 @@ class Fitting:
         if self.mixed and not sparse.issparse(points):
             for column, start in zip(columns, starts, strict=False):
                 self._doubt(column, points[:, start], doubts.far_values(points[:, start]))
-        elif role == "feature":
+        elif role == "feature" and not self.mixed:
             ends = doubts.extremes(points, skip_gaps=True) if self.may_have_gaps else (low, high)
-            far = doubts.far_in_one_unit(points, *ends)
-            for column, start in zip(columns, starts, strict=False) if far else ():
-                self._doubt(column, dense(points[:, [start]]).ravel(), far)
+            if far := doubts.far_in_one_unit(points, *ends):
+                holds = np.any([(points == value).sum(axis=0) for value in far], axis=0)
+                for c in np.flatnonzero(holds[starts[:-1]]).tolist():
+                    if not self.encoder.has_enough_faults:
+                        self._doubt(columns[c], dense(points[:, [starts[c]]]).ravel(), far)
         for c in closer if role == "feature" else ():
             points[:, starts[c]] = columns[c].transformed(points[:, starts[c]])
         return points
@@ -105,7 +106,7 @@ class Fitting:
     def _doubt(self, column: Column, values: Array, far: list[float]) -> None:
         """Refuse the far values, unless a declared range says that they are real, or `<` does."""
         at = self.places.get(column.name)
-        if at is None or at in self.kept or column.levels or self.encoder.has_enough_faults:
+        if at is None or at in self.kept or column.levels:
             return
         far = [v for v in far if v in values and not self.encoder.is_limit(at, values == v)]
         middle = np.nanmedian(values[~np.isin(values, far)]) if far else 0

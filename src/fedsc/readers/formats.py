@@ -9,7 +9,7 @@ from fedsc.errors import InputError, warn
 from fedsc.readers.columns import Columns
 from fedsc.readers.names import files_in, loose
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import Frame, Reading
+from fedsc.readers.source import Frame, Reading, explaining
 
 READERS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat", ".gct"), "delimited"),
@@ -30,7 +30,7 @@ def open_frame(
     """The `columns` that are expected help to find the header, and the way that a table lies."""
     reading = Reading(Path(path), options, columns, private)
     with reading.files:
-        with reading.naming_the_file(), _explaining_failures():
+        with explaining(path, reading.warnings):
             reader, file = _reader(reading.path, reading)
             frame = import_module(f"fedsc.readers.{reader}").read(file, reading)
         yield frame
@@ -41,7 +41,7 @@ def open_frame(
 def read_rows(path: Path, fields: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
     """Of a small table of settings: each row's number, and its cells by their loose headings."""
     reading = Reading(path, ReadOptions.parse({}), Columns(fields))
-    with reading.naming_the_file(), _explaining_failures():
+    with explaining(path, reading.warnings):
         reader = _reader(path, reading)[0]
         if reader not in ("delimited", "workbook"):
             raise InputError("is no CSV file or sheet; save it as one")
@@ -81,20 +81,3 @@ def _reader(path: Path, reading: Reading) -> tuple[str, Path]:
     parts = sum(READERS.get(file.suffix.lower()) == "parquet" for file in files)
     images = sum(file.suffix.lower() in IMAGES for file in files)
     return "parquet" if parts > images else "image_folder", path
-
-
-@contextmanager
-def _explaining_failures() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, ImportError):
-        raise
-    except PermissionError:
-        raise InputError("permission denied; give a file that you can read") from None
-    except MemoryError:
-        raise InputError("does not fit in memory; select features, or split the site") from None
-    except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(
-            f"is damaged, or not what its name says ({str(error) or type(error).__name__:.200}); "
-            "save or copy it again"
-        ) from error

@@ -56,7 +56,11 @@ def find_table(grid: Grid, reading: Reading) -> Frame:
     below = [head[row] for row in filled if row >= start]
     below = [row for row in below if not is_marked(row[0])] or below
     width = Counter(map(len, below)).most_common(1)[0][0] if below else 0
-    names = None if header is None else _names(head[header], below, width, grid, reading)
+    names = None if header is None else _names(head[header], below, width, grid)
+    if below and names and any(names[max(map(len, below)) :]):
+        reading.warnings.append(
+            "the header has more names than any row has cells; quote names that hold the delimiter"
+        )
     width = max(width, len(names or ()))
     while names and start < len(head) and _is_units_row(names, head[start:], reading):
         if reading.private and reading.options.missing != "error":  # elsewhere it would be filled
@@ -87,22 +91,21 @@ def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple
     usual = np.percentile([sizes[row] for row in plain], 90, method="higher")
     first, *others = [row for row in plain if 2 * sizes[row] > usual]
     # Without a header, a first record with many gaps is no title.
-    top = next(row for row in plain if row == first or _starts_a_table(head[row], head[first]))
+    alike = (row for row in plain if len(head[row]) == len(head[first]))
+    top = next(row for row in alike if row == first or any(map(number, head[row][1:_PROBED])))
     if asked == "none":
         return None, top
     # Under privacy, the first row is judged alone.
     below = [] if reading.private else [head[row] for row in others]
     if _is_header(head[first], below, first):
-        if not below or not _has_words_for_numbers(below[0], _numeric(below[1:], len(below[0]))):
-            return first, first + 1
-        # Groups above the names, or units below them, have blanks or repeats.
-        upper, lower = (len(set(filter(None, head[row]))) for row in (first, others[0]))
-        if upper == lower:
+        # Units below the names have blanks or repeats.
+        is_as_full = below and len({*below[0]} - {""}) >= len({*head[first]} - {""})
+        if is_as_full and _has_words_for_numbers(below[0], _numeric(below[1:])):
             raise InputError(
                 f"rows {first + 1} and {others[0] + 1} could both be the header; give the right "
                 "one with --header ROW"
             )
-        return (first, first + 1) if upper > lower else (others[0], others[0] + 1)
+        return first, first + 1
     for row in reversed(filled[: filled.index(first)]):  # a header may itself start with #
         is_wide = head[row][0].startswith("#") and abs(sizes[row] - len(head[first])) <= 1
         if is_wide and not any(map(number, head[row][:_PROBED])):
@@ -110,11 +113,7 @@ def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple
     return None, top
 
 
-def _starts_a_table(row: list[str], below: list[str]) -> bool:
-    return len(row) == len(below) and any(map(number, row[1:_PROBED]))
-
-
-def _numeric(rows: list[list[str]], width: int) -> list[int]:
+def _numeric(rows: list[list[str]], width: int = _PROBED) -> list[int]:
     """The columns in which most cells are numbers."""
     votes: Counter[int] = Counter()
     for row in rows[:20]:
@@ -161,9 +160,7 @@ def _is_header(row: list[str], below: list[list[str]], place: int) -> bool:
     )
 
 
-def _names(
-    names: list[str], below: list[list[str]], width: int, grid: Grid, reading: Reading
-) -> list[str]:
+def _names(names: list[str], below: list[list[str]], width: int, grid: Grid) -> list[str]:
     """The header's cells, each above its own column."""
     if names[0] == "#" and grid.delimiter.isspace() and len(names) > width:
         return names[1:]
@@ -171,11 +168,6 @@ def _names(
         names = [unmarked(names[0]), *names[1:]]
     if width == len(names) + 1 and any(row[-1] for row in below if len(row) == width):
         return ["", *names]  # R leaves out the ids' name
-    if below and any(names[max(map(len, below)) :]):
-        reading.warnings.append(
-            "the header has more names than any row has cells; if a name contains the delimiter, "
-            "put quotes around it, or the names after it belong to the wrong columns"
-        )
     return names
 
 
@@ -231,12 +223,8 @@ def _before_totals(
         if reading.matches([name]):
             break
         first -= 1
-    if first == len(rows):
-        return first
-    cells = [column.take(rows).combine_chunks() for column in table.columns[:_PROBED]]
-    values = np.array([np.fmax(*(plain_numbers(own, mark) for mark in ".,")) for own in cells]).T
     for end in range(first, len(rows)):
-        if all(_is_total(total, values[:end]) for total in values[end:]):
+        if all(_is_total(table.take(np.append(rows[:end], row))) for row in rows[end:]):
             if reading.private:
                 raise InputError(f"row {above + rows[end] + 1} holds totals; remove it")
             return end
@@ -244,15 +232,15 @@ def _before_totals(
     return len(rows)
 
 
-def _is_total(total: Array, values: Array) -> bool:
-    total, values = total[np.isfinite(total)], values[:, np.isfinite(total)]
-    # Each value may have been rounded as much as the total was.
+def _is_total(table: pa.Table) -> bool:
+    """Whether the last row holds the others' sums or means, but for rounding."""
+    cells = [column.combine_chunks() for column in table.columns[:_PROBED]]
+    values = np.array([np.fmax(*(plain_numbers(own, mark) for mark in ".,")) for own in cells])
+    values = np.ma.masked_invalid(values[np.isfinite(values[:, -1])])
+    total, others = values.data[:, -1], values[:, :-1]
     digits = next((d for d in range(7) if np.array_equal(total.round(d), total)), 7)
-    error = 0.501 * 10.0**-digits + 1e-5 * np.nansum(abs(values), axis=0) / len(values)
-    rounded = np.where((values % 1 > 0).any(axis=0), len(values) + 1, 1)
-    sums, counts = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0).clip(1)
-    is_sum = abs(total - sums) <= error * rounded + 1e-5 * abs(sums)
-    return bool((is_sum | (abs(total - sums / counts) <= error * rounded.clip(1, 2))).all())
+    made = np.ma.stack([others.sum(axis=1), others.mean(axis=1)]).filled(0)
+    return bool(np.isclose(total, made, 0.002, 0.7 * 10.0**-digits).any(axis=0).all())
 
 
 def _refuse_short_rows(table: pa.Table, lengths: Array, rows: Array) -> None:

@@ -20,6 +20,26 @@ from fedsc.readers.options import ReadOptions
 from fedsc.schema import suggest
 
 
+@contextmanager
+def explaining(path: Path, warnings: Sequence[str] = ()) -> Iterator[None]:
+    """Errors name the file. Each library has its own for a damaged one."""
+    try:
+        yield
+    except ImportError:
+        raise
+    except InputError as error:
+        raise InputError(". Also, ".join([f"{path}: {error}", *warnings])) from None
+    except PermissionError:
+        raise InputError(f"{path}: permission denied; give a file that you can read") from None
+    except MemoryError:
+        raise InputError(f"{path}: does not fit in memory; select features, or split it") from None
+    except Exception as error:
+        cause = f"{str(error) or type(error).__name__:.200}"
+        raise InputError(
+            f"{path}: is damaged, or not what its name says ({cause}); save or copy it again"
+        ) from error
+
+
 class Reading:
     """One reading of a file: what is asked for, and what the user will be told.
 
@@ -38,13 +58,6 @@ class Reading:
     @cached_property
     def known(self) -> set[str]:
         return {key(own.name) for own in self.expected for key in (loose, through_r)}
-
-    @contextmanager
-    def naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(". Also, ".join([f"{self.path}: {error}", *self.warnings])) from None
 
     def matches(self, names: Iterable[str]) -> int:
         """How many of the expected features are among the names."""

@@ -1,7 +1,7 @@
 """From paths to points: open the frames, draft the columns if none are declared, settle gaps."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from fedsc.readers.fitting import Fitting
 from fedsc.readers.formats import open_frame
 from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import Frame
+from fedsc.readers.source import Frame, explaining
 
 _UNKNOWN_CLASSES = ("NA", "NaN", "nan")  # as R and NumPy write a gap
 
@@ -79,7 +79,8 @@ def read_tables(
     """Files with the same columns. A draft is of all if `mixed` or `shared`, else of the first."""
     drafted = [] if columns else paths[: None if mixed or shared else 1]
     if drafted:
-        with _drafting(drafted, options, mixed, shared, site_column) as (frames, made):
+        with ExitStack() as files:
+            made = Draft(frames := _opened(files, drafted, options), mixed, shared, site_column)
             columns = settled(made, paths)
             tables = [_fitted(frame, columns, mixed, site_column) for frame in frames]
         for line in made.remarks:
@@ -94,8 +95,8 @@ def draft_columns(
     paths: Sequence[Path], options: ReadOptions, mixed: bool, shared: bool = False
 ) -> Draft:
     """A header alone, or a name on each line, will also do."""
-    with _drafting(paths, options, mixed, shared, None) as (_, made):
-        return made
+    with ExitStack() as files:
+        return Draft(_opened(files, paths, options), mixed, shared)
 
 
 def settled(made: Draft, paths: Sequence[Path]) -> Columns:
@@ -106,22 +107,16 @@ def settled(made: Draft, paths: Sequence[Path]) -> Columns:
     return made.columns
 
 
-@contextmanager
-def _drafting(
-    paths: Sequence[Path], options: ReadOptions, mixed: bool, shared: bool, site_column: str | None
-) -> Iterator[tuple[list[Frame], Draft]]:
-    with ExitStack() as stack:
-        first = stack.enter_context(open_frame(paths[0], options))
-        known = (
-            Columns(filter(None, dict.fromkeys(first.names))) if first.named and paths[1:] else None
-        )
-        frames = [first, *(stack.enter_context(open_frame(p, options, known)) for p in paths[1:])]
-        yield frames, Draft(frames, mixed, shared, site_column)
+def _opened(files: ExitStack, paths: Sequence[Path], options: ReadOptions) -> list[Frame]:
+    """The first file's names show where the others have theirs."""
+    first = files.enter_context(open_frame(paths[0], options))
+    known = Columns(filter(None, dict.fromkeys(first.names))) if first.named and paths[1:] else None
+    return [first, *(files.enter_context(open_frame(path, options, known)) for path in paths[1:])]
 
 
 def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None) -> Table:
     reading, options = frame.reading, frame.reading.options
-    with reading.naming_the_file():
+    with explaining(reading.path, reading.warnings):
         if not frame.records:
             raise InputError("has no records; check that it is the right file")
         fitting = Fitting(frame, columns, mixed)

@@ -40,7 +40,9 @@ def table_frame(
     """`rows` are the table's in its file. In GCT, the first `described` columns are no records."""
     check_size(*table.shape)
     top, columns = header or [""] * table.num_columns, table.columns
-    places = [c for c, own in enumerate(columns) if top[c] or pc.any(_is_filled(own)).as_py()]
+    places = [
+        c for c, own in enumerate(columns) if top[c] or pc.any(pc.not_equal(_text(own), "")).as_py()
+    ]
     names, columns = [top[c] for c in places], [columns[c] for c in places]
     across = names if header else []
     side, down, about = None, list[str](), np.zeros(len(names), bool)
@@ -81,10 +83,6 @@ def table_frame(
     return frame
 
 
-def _is_filled(column: pa.ChunkedArray) -> pa.Array:
-    return pc.not_equal(_text(column), "")
-
-
 def _strings(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if column.type == pa.large_string():
         column = column.cast(pa.string())
@@ -113,7 +111,9 @@ def _parsed(
     unusual = not votes["."] and (delimiter == ";" or votes[","] > 0)
     for at in np.flatnonzero(typed):
         values[at] = columns[at].cast(pa.float64(), safe=False).to_numpy()
-    for group in _groups(np.flatnonzero(np.logical_not(typed)), values.shape[1]):
+    texts = np.flatnonzero(np.logical_not(typed) & bool(values.size))
+    step = 1 + 2**14 // max(values.shape[1], 1)  # short columns are quicker to cast together
+    for group in (texts[start : start + step] for start in range(0, len(texts), step)):
         chunks = [chunk for at in group for chunk in _strings(columns[at]).chunks]
         found = plain_numbers(pa.concat_arrays(chunks), mark or ".").reshape(len(group), -1)
         values[group] = found
@@ -133,12 +133,6 @@ def _parsed(
         mark=mark,
         one_mark=bool(delimiter) and not given,
     )
-
-
-def _groups(columns: Array, height: int) -> list[Array]:
-    """Short columns are quicker to cast together."""
-    step = 1 + 2**14 // max(height, 1)
-    return [columns[start : start + step] for start in range(0, len(columns) * bool(height), step)]
 
 
 def _votes(columns: list[pa.ChunkedArray]) -> Counter[str | None]:
