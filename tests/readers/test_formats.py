@@ -165,6 +165,15 @@ def test_gaps_in_a_sparse_matrix(tmp_path):
     assert np.array_equal(dense(read(path, missing="unassigned").points), frame.dropna())
 
 
+def test_codes_and_infinity_in_a_sparse_matrix(tmp_path):
+    values = np.random.default_rng(0).poisson(2.0, (60, 30)).astype(float)
+    for odd, message in ((-99, "repeats far outside"), (np.inf, "is no number")):
+        values[5::9, 20] = odd
+        sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(values))
+        with pytest.raises(InputError, match=f"row 6, column 'feature 21'.*{message}"):
+            read(tmp_path / "a.npz")
+
+
 def test_repeated_gene_symbols_can_give_way_to_ids(tmp_path):
     write_10x(path := tmp_path / "10x", FRAME.rename(columns={"LYZ": "CD4"}))
     with pytest.raises(InputError, match=r"'CD4'.*--feature-column"):

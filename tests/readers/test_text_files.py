@@ -33,6 +33,7 @@ SAME = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "titles": "Expression, batch 2\nExported,2024\n\n" + CLEAN,
+    "groups above the names": "sample,panel,panel,size\n" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n,,,\n\n"),
     "blank columns": "".join(f",{line.replace(',', ',,')},\n" for line in CLEAN.splitlines()),
     "spaces": CLEAN.replace(",", " , "),

@@ -98,14 +98,16 @@ def _header(head: list[list[str]], filled: list[int], reading: Reading) -> tuple
     # Under privacy, the first row is judged alone.
     below = [] if reading.private else [head[row] for row in others]
     if _is_header(head[first], below, first):
-        # Units below the names have blanks or repeats.
-        is_as_full = below and len({*below[0]} - {""}) >= len({*head[first]} - {""})
-        if is_as_full and _has_words_for_numbers(below[0], _numeric(below[1:])):
+        if not below or not _has_words_for_numbers(below[0], _numeric(below[1:])):
+            return first, first + 1
+        # Groups above the names, or units below them, have blanks or repeats.
+        upper, lower = (len({*row} - {""}) for row in (head[first], below[0]))
+        if upper == lower:
             raise InputError(
                 f"rows {first + 1} and {others[0] + 1} could both be the header; give the right "
                 "one with --header ROW"
             )
-        return first, first + 1
+        return (first, first + 1) if upper > lower else (others[0], others[0] + 1)
     for row in reversed(filled[: filled.index(first)]):  # a header may itself start with #
         is_wide = head[row][0].startswith("#") and abs(sizes[row] - len(head[first])) <= 1
         if is_wide and not any(map(number, head[row][:_PROBED])):
