@@ -93,9 +93,8 @@ class Draft:
                 column = self._judged(name, parts, role == "feature")
             columns.append(column if role else self._by_name(column, *parts[0]))
         for frame in frames if shared else ():
-            offered = [
-                n for n, own in aligned.items() for f, at in own if f is frame and plain[f][at]
-            ]
+            names = {dict(parts).get(frame): name for name, parts in aligned.items()}
+            offered = [names[at] for at in np.flatnonzero(plain[frame]).tolist() if at in names]
             if own := [name for name in offered if len(aligned[name]) < len(frames)]:
                 share = f"{len(own):,} of {len(offered):,}"
                 self.remarks.append(f"{frame.reading.path}: dropped {share}: {listed(own, 10)}")
