@@ -74,7 +74,7 @@ def judge(found: Clustering, steadiness: Stability | None) -> Verdict:
     else:
         doubts += _of_the_gaps(found, between, touching)
         doubts += _of_the_sites(found)
-        doubts += _of_the_matches(found, np.where(labels < 0, labels, lump[labels]))
+        doubts += _of_the_matches(found, lump)
         if agreement < _UNSTEADY:
             doubts.append(f"Another run gives other clusters: they agree to only {agreement:.0f}%.")
         if estimated and span and span[1] > _FLAT * span[0]:
@@ -195,11 +195,10 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
 
 
 def _of_the_matches(found: Clustering, lump: Array) -> Iterator[str]:
-    """By each piece's lump, since sites may well draw a border without a gap differently."""
     if not found.pieces.linked or (found.pieces.subspaces and not found.corrected):
         return
-    sizes = found.pieces.counts(lump)
-    unlike = sizes * mismatches(found.pieces, lump, found.corrected)
+    sizes = found.pieces.counts(found.labels)
+    unlike = sizes * mismatches(found.pieces, found.labels, lump, found.corrected)
     # One small site's classes are as easily lost as a large one's.
     shares = unlike.sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
     if unlike.sum() / sizes.sum() > _NOT_RECURRING or (found.corrected and shares.max() > 0.5):

@@ -21,7 +21,7 @@ def site_overlap(sizes: Array) -> float:
     return float(np.clip((sum(margins) - _entropy(sizes.ravel())) / min(margins), 0, 1))
 
 
-def mismatches(pieces: Pieces, labels: Array, corrected: bool) -> Array:
+def mismatches(pieces: Pieces, labels: Array, lump: Array, corrected: bool) -> Array:
     """(clusters, sites): where a site's part of a cluster is unlike the other sites' parts.
 
     It is if it lies some half as far from them as another cluster. Under batch correction each
@@ -43,7 +43,9 @@ def mismatches(pieces: Pieces, labels: Array, corrected: bool) -> Array:
 
     totals = counts.sum(axis=1)
     centres = averages(parts, clusters, sizes, n_clusters)
-    others = np.where(np.eye(n_clusters) + (totals == 0), np.inf, cdist(centres, centres))
+    # Sites may well draw a border without a gap differently, so only other lumps count.
+    lump = lump[:n_clusters]
+    others = np.where((lump[:, None] == lump) | (totals == 0), np.inf, cdist(centres, centres))
     # The mean squared distance to the other parts, less what sampling alone puts there.
     squares = np.sum((parts - centres[clusters]) ** 2, axis=1)
     squares -= parts.shape[1] * pieces.scatter[sites] ** 2 * (1 / sizes - 1 / totals[clusters])
