@@ -6,12 +6,13 @@ from fedsc.estimators.federated import FederatedEstimator
 
 
 class FedSCPlus(FederatedEstimator):
-    """Fed-SC+: one round, as in Fed-SC, with nothing to set but the number of clusters.
+    """Fed-SC+: one round, as in Fed-SC, given only the kind and the number of clusters.
 
     Parameters
     ----------
     n_clusters : number of global clusters, L, or "auto".
-    kind : "signal" (images, spectra), "counts" (raw), "table" (mixed units) or "embedding".
+    kind : "signal" (images, spectra), "counts" (raw), "table" (mixed units, categories, gaps) or
+        "embedding". Left out, it is "signal", and what looks like counts or a table is refused.
     levels : for a table given as arrays, each feature's number of levels, or 0 for a number. A
         category takes a column of 0 and 1 for each level. Data frames need none.
     batch : "auto", "on" or "off": whether the server corrects a shift of each device's points.
