@@ -11,7 +11,7 @@ from fedsc import FedSCPlus, InputError
 from fedsc.evaluation.scores import accuracy
 from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus import METHOD, Tuning, tuned
-from fedsc.methods.fed_sc_plus.batches import device_means
+from fedsc.methods.fed_sc_plus.batches import device_means, fitted_shifts
 from fedsc.methods.fed_sc_plus.candidates import device_modularity
 from fedsc.methods.fed_sc_plus.mixture import MixtureFitter
 from fedsc.methods.fed_sc_plus.model import apply_model, published
@@ -62,6 +62,14 @@ def test_on_single_records_the_mixture_is_scikit_learns():
     scores = pool.means**2 @ fitted.curvatures.T + pool.means @ fitted.slopes.T
     ours = softmax(scores + fitted.constants.sum(axis=1) + np.log(fitted.shares), axis=1)
     assert abs(np.sort(ours) - np.sort(theirs.predict_proba(pool.means))).mean() < 0.01
+
+
+def test_shifts_are_the_least_squares_ones():
+    devices, truth = patients(sizes=(40, 50, 60))
+    pool, labels = pool_of_records([x + 3 * s for s, x in enumerate(devices)]), np.hstack(truth)
+    design = np.vstack((np.hstack((np.eye(3)[pool.devices], np.eye(3)[labels])), np.eye(3, 6)))
+    expected = np.linalg.lstsq(design, np.vstack((pool.means, np.zeros((3, 6)))))[0][:3]
+    assert np.allclose(fitted_shifts(Projection.of(pool, 3), labels), expected, atol=1e-4)
 
 
 def test_the_mixture_finds_shifts_where_the_sites_mixes_differ():

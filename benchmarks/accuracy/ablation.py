@@ -29,6 +29,7 @@ LATER: dict[str, dict[str, Any]] = {
     "No mixture, but with categories": {"rival_margin": np.inf, "most_unprojected": 0},
     "No batch correction": {"shift_margins": ((0, 1), (np.inf, np.inf))},
     "No margin for it": {"shift_margins": ((0, 1), (0, 0))},
+    "Shifts from the sites' means alone": {"refits": 0},
     "No scatter in the judge": {"scatter_weight": 0},
     "No links in the graph": {"link_weight": 0},
     "No metric from the links": {"link_metric": False},

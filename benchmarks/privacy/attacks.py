@@ -38,8 +38,8 @@ def cell_totals(release: Release, rng: np.random.Generator) -> float:
 
 def diabetics(release: Release, rng: np.random.Generator) -> float:
     """The share of the pieces with exactly one whose count is had by rounding."""
-    records = np.column_stack((rng.standard_normal((3000, 40)), rng.random(3000) < 0.02))
-    sums, pieces = release(records, "table")
+    records = np.column_stack((rng.standard_normal((900, 20)), rng.random(900) < 0.1))
+    sums, pieces = release(records, "embedding")  # in which they do not all share a few pieces
     return float(np.mean(np.rint(sums[np.bincount(pieces, records[:, -1]) == 1, -1]) == 1))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedsc.methods.fed_sc_plus.pool import Projection
 from fedsc.methods.fed_sc_plus.uploads import first_rows
-from fedsc.numerics.diffusion import cluster_means
+from fedsc.numerics.diffusion import cluster_means, members
 from fedsc.numerics.points import Array, unit_rows
 
 _MOST_PARTNERS = 5
@@ -45,10 +45,23 @@ def agreement(projection: Projection) -> Agreement:
 
 
 def device_means(projection: Projection) -> Array:
-    """The shifts for a graph, and where a mixture starts. Only numbers shift."""
+    """The first guess at the shifts. Only numbers shift."""
     pool = projection.pool
     means = cluster_means(projection.points, pool.devices, pool.weights)
     if pool.settings.batch == "auto" and (single := pool.single_class).any():
         # The mean of records that are all alike is their class, so they move as the others do.
         means[single] = 0 if single.all() else means[~single].mean(axis=0)
     return means * projection.numbers
+
+
+def fitted_shifts(projection: Projection, labels: Array) -> Array:
+    """Least squares for mean = cluster + shift, which holds where the devices' mixes differ."""
+    pool = projection.pool
+    by_device, by_cluster = members(pool.devices) * pool.weights, members(labels) * pool.weights
+    cells = (by_device @ members(labels).T).toarray()
+    # The clusters' means are solved for first, as there may be thousands of devices.
+    totals = cells.sum(axis=1, keepdims=True) + 1  # held to 0 by one record
+    own = by_device @ projection.points / totals
+    normal = np.diag(cells.sum(axis=0)) - cells.T @ (cells / totals)
+    means = np.linalg.solve(normal, by_cluster @ projection.points - cells.T @ own)
+    return (own - cells @ means / totals) * projection.numbers

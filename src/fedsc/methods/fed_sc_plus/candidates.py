@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fedsc.methods.fed_sc_plus.batches import Agreement, agreement, device_means
+from fedsc.methods.fed_sc_plus.batches import Agreement, agreement, device_means, fitted_shifts
 from fedsc.methods.fed_sc_plus.mixture import Mixture, MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
 from fedsc.methods.fed_sc_plus.pool import Pool, Projection
@@ -69,7 +69,8 @@ def merit(projection: Projection, evidence: Agreement, candidate: Candidate) -> 
         score -= tuning.rival_margin
     if candidate.shifts is not None:
         # Any lump can be cut, so a shift that lays unlike devices over each other gains too.
-        score -= np.interp(evidence.centred - evidence.mirrored, *tuning.shift_margins)
+        by_chance = tuning.asymmetry_error / np.sqrt(len(pool.devices))
+        score -= np.interp(evidence.centred - evidence.mirrored - by_chance, *tuning.shift_margins)
     return score
 
 
@@ -121,6 +122,10 @@ def _candidates(
 def _by_graph(projection: Projection, count: int, shifts: Array | None, seed: int) -> Candidate:
     graph = MeanGraph(projection, count, shifts, seed)
     labels = graph.labels(count)
+    for _ in range(0 if shifts is None else projection.pool.tuning.refits):
+        shifts = fitted_shifts(projection, labels)
+        graph = MeanGraph(projection, count, shifts, seed)
+        labels = graph.labels(count)
     return Candidate(labels, partial(graph.scorer, labels), shifts, graph=lambda: graph.graph)
 
 

@@ -26,6 +26,7 @@ class Tuning:
     pieces_per_neighbour: int = 30
     height: float = 0.7  # of the homogeneous coordinate
     other_devices_only: bool = True  # a device's pieces share its batch effects, and have links
+    refits: int = 2  # of the devices' shifts to the clusters
 
     # The mixture
     starts: int = 10
@@ -37,6 +38,7 @@ class Tuning:
     rival_margin: float = 0.12  # for the graph or the mixture, where the other suits the kind
     # For a batch correction, from one asymmetry of the centred devices' agreement to another.
     shift_margins: tuple[tuple[float, float], tuple[float, float]] = (0.02, 0.1), (0.35, 0.03)
+    asymmetry_error: float = 0.2  # over the root of the number of pieces
     wide_gap: float = 1.4  # between clusters, over the widest within one
     clean_cut: float = 0.02  # share of the edges between subspaces
 
