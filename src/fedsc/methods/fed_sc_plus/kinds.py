@@ -87,7 +87,7 @@ def check_kind(points: Points, kind: Kind | None) -> None:
 
 _SIGNS = {
     "counts": "the values look like raw counts",
-    "table": "the columns look to be in different units, or have gaps",
+    "table": "the columns look to be in different units, or have gaps (NaN)",
     "embedding": "the values are small fractions, as if already normalised (an .h5ad file may have "
     "the raw counts in a --layer)",
 }
