@@ -160,7 +160,7 @@ def _by_mixture(mixture: Mixture, corrected: bool) -> Candidate:
 
 
 def _spans_or(by_means: Callable[[], Candidate], pool: Pool, count: int, seed: int) -> Candidate:
-    """Two-sided pieces may be subspaces, or only centred: the cleaner cut decides."""
+    """Two-sided pieces may be subspaces, or only centred. Real subspaces cut far more cleanly."""
 
     def cut(candidate: Candidate) -> float:
         assert candidate.graph
@@ -176,4 +176,4 @@ def _spans_or(by_means: Callable[[], Candidate], pool: Pool, count: int, seed: i
     means = by_means()
     if apart and means.shifts is not None:
         return means
-    return spans if cut(spans) < cut(means) + pool.tuning.clean_cut else means
+    return spans if cut(spans) < cut(means) / 2 + pool.tuning.clean_cut else means
