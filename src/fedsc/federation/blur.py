@@ -138,7 +138,7 @@ class Blur:
     def axes(self, points: Points, ranks: Array, worth: Array) -> tuple[Array, Array]:
         """Each piece's principal axes, as long as its root mean square along them, and the piece.
 
-        An axis is a weighted sum too. One that rests on a single record gets that much more noise.
+        An axis is a weighted sum too. One that rests on a single record gets more noise.
         """
         blocks, shares = [], []
         for rank, (start, stop) in zip(ranks, pairwise(self.weights.indptr), strict=True):
@@ -148,6 +148,7 @@ class Blur:
             factors = (own @ axes.T) * roots[:, None] / values
             by_unit = members(np.unique_inverse(self.units[rows])[1]) @ abs(factors)
             blocks.append(axes * np.copysign(values, factors.sum(axis=0))[:, None])
-            shares.append(by_unit.max(axis=0))
+            # As in a mean if all count alike, and all of a record's weight if it makes the axis.
+            shares.append(by_unit.max(axis=0) ** 2 * math.sqrt(len(by_unit)))
         owners = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
         return blurred(np.vstack(blocks), self.amount * np.hstack(shares), worth, self.rng), owners

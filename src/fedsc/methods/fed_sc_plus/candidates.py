@@ -176,4 +176,4 @@ def _spans_or(by_means: Callable[[], Candidate], pool: Pool, count: int, seed: i
     means = by_means()
     if apart and means.shifts is not None:
         return means
-    return spans if cut(spans) < cut(means) / 2 + pool.tuning.clean_cut else means
+    return spans if cut(spans) < 2 / 3 * cut(means) + pool.tuning.clean_cut else means
