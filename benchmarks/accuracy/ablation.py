@@ -22,7 +22,7 @@ IMAGES = ["coil100/no-reuse-100", "mnist/sites-6", "yaleb"]
 SIMULATED = 54
 
 LOCAL: dict[str, dict[str, Any]] = {
-    "No blur": {"blur": 0},
+    "No noise in the blur": {"blur": 0},
     "No logs of skewed columns": {"most_skewness": np.inf},
 }
 LATER: dict[str, dict[str, Any]] = {
