@@ -82,6 +82,8 @@ class Snakemake:
             return bool(args_to_api(self.given, self.parser))
         except Exception as error:
             raise InputError(f"Snakemake: {error}") from None
+        finally:
+            Sweep.launched = None  # or a later Snakemake in this process would take up this run
 
     def call_quietly(self, run: Run) -> tuple[bool, list[str]]:
         """Whether it succeeded, and its errors. All of its output goes to `LOG`."""

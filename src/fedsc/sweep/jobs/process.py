@@ -28,14 +28,15 @@ def discount_compilation() -> None:
         def on_start(self, _: Any) -> None:
             self.depth += 1
             if self.depth == 1:
-                self.left, self.start = signal.setitimer(signal.ITIMER_PROF, 0)[0], cpu_seconds()
+                self.left, self.start = signal.setitimer(signal.ITIMER_PROF, 0), cpu_seconds()
 
         def on_end(self, _: Any) -> None:
             global _compiling
             self.depth -= 1
             if self.depth == 0:
                 _compiling += cpu_seconds() - self.start
-                signal.setitimer(signal.ITIMER_PROF, self.left)
+                left, interval = self.left
+                signal.setitimer(signal.ITIMER_PROF, left or interval, interval)
 
     event.register("numba:compiler_lock", Listener())
 

@@ -112,7 +112,8 @@ class Task:
         limit = self.spec.get("time_limit")
         if limit:
             signal.signal(signal.SIGPROF, self._stop)
-            signal.setitimer(signal.ITIMER_PROF, max(limit - self.spent, 1e-6))
+            # Again each second, since a finaliser or an `except` can swallow the first.
+            signal.setitimer(signal.ITIMER_PROF, max(limit - self.spent, 1e-6), 1)
         start = cpu_seconds()
         try:
             yield lambda: cpu_seconds() - start
