@@ -46,11 +46,8 @@ def winsorised(points: Points, donors: Array | None = None) -> Points:
         size, (highest, lowest, present) = len(points), extremes(points, FEW)
     else:
         tops, bottoms = _by_lot(points, donors)
-        size, (highest, _, present), lowest = (
-            len(tops),
-            extremes(tops, FEW),
-            extremes(bottoms, FEW)[1],
-        )
+        highest, _, present = extremes(tops, FEW)
+        size, lowest = len(tops), extremes(bottoms, FEW)[1]
     # The range always spans the middle half, also of a dozen records.
     places = np.clip(present // 4, 1, FEW) - 1, np.arange(points.shape[1])
     high, low = (np.where(present < min(8, size), np.nan, own[places]) for own in (highest, lowest))

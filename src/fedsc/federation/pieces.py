@@ -9,6 +9,7 @@ from fedsc.federation.messages import LocalState, Reply, Upload
 from fedsc.numerics.graphs import edge_list
 from fedsc.numerics.points import UNASSIGNED, Array, Graph, Points, look_up
 
+LINK_LEVELS = 255  # a link is a share, sent as one byte
 MOST_COMPARED = 50_000  # of more pieces than this, a server clusters a sample
 
 

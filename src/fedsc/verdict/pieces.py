@@ -10,11 +10,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import laplacian
 
 from fedsc.federation.messages import ServerState, Upload
+from fedsc.federation.pieces import LINK_LEVELS
 from fedsc.numerics.points import UNASSIGNED, Array, Graph, unit_rows
 from fedsc.numerics.standardising import reciprocal
 from fedsc.numerics.whitening import leading_axes
 
-_LINK_LEVELS = 255
 _AXES = 30
 _RIDGE = 2  # mean variances
 
@@ -136,7 +136,7 @@ class Pieces:
         links.eliminate_zeros()
         one, other = self.sizes[links.row], self.sizes[links.col]
         # A link is the mean of the shares that the ties have of either piece.
-        records = links.data / _LINK_LEVELS * 2 * one * other / (one + other)
+        records = links.data / LINK_LEVELS * 2 * one * other / (one + other)
         return sparse.csr_array((records, (links.row, links.col)), shape=links.shape)
 
     @cached_property

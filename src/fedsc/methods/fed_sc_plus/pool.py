@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.federation.messages import Upload
+from fedsc.federation.pieces import LINK_LEVELS
 from fedsc.methods.fed_sc_plus.columns import level_columns, logged
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.tuning import Tuning
-from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, first_rows, piece_means
+from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
 from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.standardising import reciprocal, weighted_mean
 from fedsc.numerics.whitening import leading_axes

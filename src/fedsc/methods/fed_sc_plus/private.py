@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsc.federation.messages import Upload
+from fedsc.federation.pieces import LINK_LEVELS
 from fedsc.federation.privacy import Budget, Rows, deviation
 from fedsc.methods.fed_sc_plus.columns import column_features, level_columns
 from fedsc.methods.fed_sc_plus.private_search import Centres, search
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, first_rows, typed
+from fedsc.methods.fed_sc_plus.uploads import empty_upload, first_rows, typed
 from fedsc.numerics.points import UNASSIGNED, Array, Points, dense, unit_rows
 from fedsc.numerics.standardising import reciprocal
 from fedsc.numerics.whitening import RowCentred

@@ -7,7 +7,7 @@ from fedsc.errors import InputError, progress
 from fedsc.federation.blur import Blur
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.method import lasso_seconds
-from fedsc.federation.pieces import piece_counts, piece_links
+from fedsc.federation.pieces import LINK_LEVELS, piece_counts, piece_links
 from fedsc.federation.privacy import Budget
 from fedsc.methods.fed_sc_plus import segmentation
 from fedsc.methods.fed_sc_plus.kinds import KINDS, Recipe, check_kind
@@ -15,7 +15,7 @@ from fedsc.methods.fed_sc_plus.private import private_upload
 from fedsc.methods.fed_sc_plus.segmentation import LocalGraph
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.tuning import Tuning
-from fedsc.methods.fed_sc_plus.uploads import LINK_LEVELS, empty_upload, typed
+from fedsc.methods.fed_sc_plus.uploads import empty_upload, typed
 from fedsc.methods.fed_sc_plus.views import FeatureView, SignalView
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array, Directions, Graph, Points, distinct_directions

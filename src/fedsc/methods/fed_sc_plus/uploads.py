@@ -13,7 +13,6 @@ from fedsc.numerics.whitening import RowCentred
 
 POINTS_PER_VECTOR = 3
 MOST_AXES = 10
-LINK_LEVELS = 255
 _LARGEST = 1e150  # whose square is still a number
 
 
