@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fedsc.verdict.dependence import dependence
+from fedsc.verdict.odd_sites import Oddity, oddities
+from fedsc.verdict.pieces import Clustering, Pieces
 from helpers import real_data, subspace_devices
 
 from benchmarks.accuracy import verdicts
@@ -12,11 +15,8 @@ from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.methods.fed_sc_plus.uploads import piece_means
 from fedsc.verdict.columns import odd_columns
-from fedsc.verdict.dependence import dependence
 from fedsc.verdict.gaps import Gap, borders
 from fedsc.verdict.judging import judge
-from fedsc.verdict.odd_sites import Oddity, oddities
-from fedsc.verdict.pieces import Clustering, Pieces
 from fedsc.verdict.stability import Stability, server_stability
 
 METHOD = load_method("fed-sc-plus")

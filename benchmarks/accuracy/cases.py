@@ -34,6 +34,7 @@ class Shards:
     seed: int
     kind: str
     levels: Sequence[int] | None = None
+    batch: str = "auto"
 
     @property
     def classes(self) -> int:
@@ -42,7 +43,9 @@ class Shards:
     def round(self, name: str = "fed-sc-plus", **settings: Any) -> Round:
         method, kind = (
             load_method(name),
-            {"kind": self.kind, "levels": self.levels} if name == "fed-sc-plus" else {},
+            {"kind": self.kind, "levels": self.levels, "batch": self.batch}
+            if name == "fed-sc-plus"
+            else {},
         )
         chosen = {"n_clusters": self.classes} | kind | settings
         return Round(method, method.settings(**chosen), self.seed)
@@ -81,7 +84,8 @@ def shards(case: str, seed: int) -> Shards:
                 read_tables([path], options, mixed=True, site_column=sites)
             ).columns.levels
     devices = {str(index): own for index, own in enumerate(points)}
-    return Shards(devices, truth["labels"], seed, trial.settings.kind or "signal", levels)
+    kind, batch = trial.settings.kind, trial.settings.batch
+    return Shards(devices, truth["labels"], seed, kind, levels, batch)
 
 
 def chosen(description: str, cases: list[str], seeds: int) -> tuple[list[str], range]:

@@ -35,7 +35,11 @@ experiments:
     data: *femnist
     features: scattering
     partition: {scheme: natural, devices: 50}
-    methods: *methods
+    methods:
+      <<: *methods
+      fed-sc-plus: {method: fed-sc-plus, kind: signal, batch: auto}
+      labels: {method: fed-sc-plus, kind: signal, batch: auto, reply: labels}
+      auto: {method: fed-sc-plus, kind: signal, batch: auto, n_clusters: auto}
     seeds: *seeds
 
   mnist:

@@ -1,12 +1,13 @@
 # Fed-SC+ on 6 tables of mixed types, with their gaps. docs/real-sites.md has the table.
+# The sets that are dealt out get `batch: auto` too, so that all are run alike.
 #   fedsc run benchmarks/accuracy/mixed_tables.yaml --directory DIR    with the files in DIR/data/tables
 experiments:
   heart_mixed:
     data: {source: table, path: data/tables/heart_mixed.csv, label_column: label, site_column: site}
     partition: {scheme: natural}
     methods: &methods
-      fed-sc-plus: {method: fed-sc-plus, kind: table}
-      auto: {method: fed-sc-plus, kind: table, n_clusters: auto}
+      fed-sc-plus: {method: fed-sc-plus, kind: table, batch: auto}
+      auto: {method: fed-sc-plus, kind: table, batch: auto, n_clusters: auto}
     seeds: &seeds [0, 1, 2, 3, 4]
   penguins:
     data: {source: table, path: data/tables/penguins.csv, label_column: label, site_column: site}

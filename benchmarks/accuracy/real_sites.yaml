@@ -1,12 +1,13 @@
 # Fed-SC+ and k-FED on 17 sets, most with natural sites. docs/real-sites.md has the table.
+# The sets that are dealt out get `batch: auto` too, so that all are run alike.
 #   fedsc run benchmarks/accuracy/real_sites.yaml --directory DIR     with the .npz files in DIR/data/sites
 experiments:
   sc_kang_4samples:
     data: {source: file, path: data/sites/sc_kang_4samples.npz}
     partition: {scheme: natural}
     methods: &counts
-      fed-sc-plus: {method: fed-sc-plus, kind: counts}
-      auto: {method: fed-sc-plus, kind: counts, n_clusters: auto}
+      fed-sc-plus: {method: fed-sc-plus, kind: counts, batch: auto}
+      auto: {method: fed-sc-plus, kind: counts, batch: auto, n_clusters: auto}
     seeds: &seeds [0, 1, 2, 3, 4]
   sc_mixology_celllines:
     data: {source: file, path: data/sites/sc_mixology_celllines.npz}
@@ -32,8 +33,8 @@ experiments:
     data: {source: file, path: data/sites/sc_jurkat_293t_pcs.npz}
     partition: {scheme: natural}
     methods: &embedding
-      fed-sc-plus: {method: fed-sc-plus, kind: embedding}
-      auto: {method: fed-sc-plus, kind: embedding, n_clusters: auto}
+      fed-sc-plus: {method: fed-sc-plus, kind: embedding, batch: auto}
+      auto: {method: fed-sc-plus, kind: embedding, batch: auto, n_clusters: auto}
       k-fed: {method: k-fed}
     seeds: *seeds
   office_caltech_resnet18:
@@ -50,8 +51,8 @@ experiments:
     data: {source: file, path: data/sites/heart_4hospitals.npz}
     partition: {scheme: natural}
     methods: &table
-      fed-sc-plus: {method: fed-sc-plus, kind: table}
-      auto: {method: fed-sc-plus, kind: table, n_clusters: auto}
+      fed-sc-plus: {method: fed-sc-plus, kind: table, batch: auto}
+      auto: {method: fed-sc-plus, kind: table, batch: auto, n_clusters: auto}
       k-fed: {method: k-fed}
     seeds: *seeds
   gas_drift:
@@ -83,8 +84,8 @@ experiments:
     data: {source: file, path: data/sites/pendigits.npz}
     partition: {scheme: dirichlet, alpha: 0.5, devices: 10}
     methods: &signal
-      fed-sc-plus: {method: fed-sc-plus, kind: signal}
-      auto: {method: fed-sc-plus, kind: signal, n_clusters: auto}
+      fed-sc-plus: {method: fed-sc-plus, kind: signal, batch: auto}
+      auto: {method: fed-sc-plus, kind: signal, batch: auto, n_clusters: auto}
       k-fed: {method: k-fed}
     seeds: *seeds
   mnist_usps:

@@ -12,10 +12,9 @@ from benchmarks.common import print_row
 from fedsc.errors import FedSCWarning
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
-from fedsc.methods.fed_sc_plus.uploads import piece_means
 from fedsc.numerics.threads import use_threads
+from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.judging import Verdict, judge
-from fedsc.verdict.pieces import Clustering
 from fedsc.verdict.stability import Stability, server_stability
 
 _WORDS = ("clear", "weak", "none")
@@ -23,15 +22,15 @@ _WORDS = ("clear", "weak", "none")
 
 def verdict(study: Simulated) -> Verdict:
     method = load_method("fed-sc-plus")
-    round_ = Round(method, method.settings(**study.settings), 0)
+    round_ = Round(method, method.settings(**{"batch": "auto"} | study.settings), 0)
     features = [f"x{column}" for column in range(study.sites[0].shape[1])]
     with use_threads(1):
         uploads = {str(n): round_.summarize(str(n), x)[1] for n, x in enumerate(study.sites)}
         state = round_.combine(uploads)[1]
-    found = Clustering.of(uploads, piece_means, round_.settings, state, features)
+    found = Clustering.of(uploads, round_.settings, state, features)
     # Without ε, stability can only turn `clear` into `weak`, so the others are not repeated.
     if_stable = judge(found, Stability([100], {}, whole_round=False))
-    if if_stable.verdict == "none" or (if_stable.verdict == "weak" and not found.pieces.private):
+    if if_stable.verdict == "none" or (if_stable.verdict == "weak" and not found.pool.private):
         return if_stable
     return judge(found, server_stability(round_, uploads, state))
 

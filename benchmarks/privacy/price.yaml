@@ -23,8 +23,8 @@ experiments:
     data: {source: file, path: data/sites/sc_mixology_celllines.npz}
     partition: {scheme: natural}
     methods:
-      plain: {method: fed-sc-plus, kind: counts}
-      private: {method: fed-sc-plus, kind: counts, epsilon: 1}
+      plain: {method: fed-sc-plus, kind: counts, batch: auto}
+      private: {method: fed-sc-plus, kind: counts, batch: auto, epsilon: 1}
       k-fed: {method: "noisy_k_fed.py:METHOD", kind: counts, local_clusters: 3}
       noisy-k-fed: {method: "noisy_k_fed.py:METHOD", kind: counts, local_clusters: 3, epsilon: 1}
     cases: *epsilons

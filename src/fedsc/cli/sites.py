@@ -178,7 +178,9 @@ def _add_batch(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--batch",
         choices=("auto", "on", "off"),
-        help="whether the server corrects a shift of each site's records (a new study has auto)",
+        help="whether the server corrects a shift of each site's records: auto if sites measure "
+        "differently, off if their records really differ. Left out, the command stops and asks "
+        "if it finds such a shift",
     )
 
 

@@ -1,8 +1,19 @@
 """The estimator for Fed-SC+."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
+from fedsc.errors import InputError
 from fedsc.estimators.federated import FederatedEstimator
+from fedsc.federation.round import Round, Transcript
+from fedsc.methods.fed_sc_plus.counting import Evidence
+from fedsc.methods.fed_sc_plus.kinds import likely_kind, require_signal, sampled
+from fedsc.methods.fed_sc_plus.server import count_evidence
+from fedsc.numerics.points import Array, as_points
+from fedsc.numerics.threads import use_threads
 
 
 class FedSCPlus(FederatedEstimator):
@@ -15,7 +26,9 @@ class FedSCPlus(FederatedEstimator):
         "embedding". Left out, it is "signal", and what looks like counts or a table is refused.
     levels : for a table given as arrays, each feature's number of levels, or 0 for a number. A
         category takes a column of 0 and 1 for each level. Data frames need none.
-    batch : "auto", "on" or "off": whether the server corrects a shift of each device's points.
+    batch : whether the server corrects a shift of each device's points: "auto" if devices measure
+        differently, "off" if their points really differ, or "on". Left out, `fit` raises an error
+        if it finds such a shift.
     min_cluster_size : no piece that a device describes has fewer distinct points, or donors.
     reply : "prototypes", or "labels" if devices must not see pooled descriptions of the clusters.
     epsilon, delta : simulate (ε, δ)-private uploads. The noise follows from `random_state`, so it
@@ -29,8 +42,8 @@ class FedSCPlus(FederatedEstimator):
     ----------
     labels_, confidence_ : each point's cluster or -1, and a confidence in [0, 1]; laid out like X.
     n_clusters_ : the number of clusters found.
-    candidates_, evidence_ : values of L and the support for each; "auto" takes the highest. They
-        are empty if L was given and the devices sent more than 1,000 pieces.
+    candidates_, evidence_ : values of L and the support for each; "auto" takes the highest. With
+        L given, they are worked out when they are first read.
     """
 
     _method = "fed-sc-plus"
@@ -41,7 +54,7 @@ class FedSCPlus(FederatedEstimator):
         *,
         kind: str | None = None,
         levels: Any = None,
-        batch: str = "auto",
+        batch: str | None = None,
         min_cluster_size: int = 10,
         reply: str = "prototypes",
         epsilon: float | None = None,
@@ -66,11 +79,13 @@ class FedSCPlus(FederatedEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
-        """Run one round; see `FederatedEstimator.fit`."""
-        super().fit(X, groups=groups)
-        self.candidates_, self.evidence_ = self._server["candidates"], self._server["evidence"]
-        return self
+    @property
+    def candidates_(self) -> Array:
+        return self._count_evidence().counts
+
+    @property
+    def evidence_(self) -> Array:
+        return self._count_evidence().support
 
     def predict(self, X: Any, *, return_confidence: bool = False) -> Any:
         """Label new points from the stored replies, with no further round.
@@ -80,3 +95,25 @@ class FedSCPlus(FederatedEstimator):
         Returns labels laid out like X, and with `return_confidence` also the confidences.
         """
         return self._predict(X, return_confidence)
+
+    def _check(self, devices: Mapping[str, Any]) -> None:
+        if self.kind is not None:
+            return
+        usable = []
+        for points in devices.values():
+            with suppress(InputError):  # the round refuses it, and names the device
+                usable.append(as_points(points, gaps=True))
+        if len({points.shape[1] for points in usable if points.shape[0]}) == 1:
+            require_signal(likely_kind(sampled(usable, len(usable))))
+
+    def _keep(self, round_: Round, made: Transcript) -> None:
+        self._weighed: Evidence | None = None
+        self._combined: tuple[Any, Any] = round_.receive(made.uploads), round_.settings
+
+    def _count_evidence(self) -> Evidence:
+        """Worked out at first use, since it takes far longer than a round with L given."""
+        check_is_fitted(self)
+        if self._weighed is None:
+            with use_threads(self._cores()):
+                self._weighed = count_evidence(*self._combined, self._server)
+        return self._weighed

@@ -18,11 +18,12 @@ from fedsc.estimators.columns import (
     table_columns,
     table_matrices,
 )
-from fedsc.federation.round import Round
+from fedsc.federation.round import Round, Transcript
 from fedsc.methods.fed_sc_plus.model import apply_model, published
 from fedsc.numerics.points import Array, as_points, dense
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.columns import Columns
+from fedsc.verdict.chance import is_noise
 
 
 class FederatedEstimator(MethodEstimator):
@@ -57,9 +58,12 @@ class FederatedEstimator(MethodEstimator):
             columns = shared_columns(devices, round_.notes)
             if hasattr(self, "kind") and not is_table:
                 refuse_words(devices)
+        self._check(devices)
         try:
             with use_threads(self._cores()):
                 made = round_.run(devices, donors)
+                if is_noise(made.uploads, round_.settings, made.server):
+                    made = made.distrusted()
             _note_too_few_points(devices.values(), round_.cluster_count(made.server), round_.notes)
         finally:  # the devices' warnings often say why the server had to give up
             round_.notes.warn()
@@ -74,7 +78,14 @@ class FederatedEstimator(MethodEstimator):
         self.n_features_in_ = len(table.features) if table else round_.width
         self.uplink_bits_, self.downlink_bits_ = made.traffic.bits_up, made.traffic.bits_down
         self._states, self._replies, self._server = made.states, made.replies, made.server
+        self._keep(round_, made)
         return self
+
+    def _check(self, devices: Mapping[str, Any]) -> None:
+        """What a method asks of all devices' points together."""
+
+    def _keep(self, round_: Round, made: Transcript) -> None:
+        """What a method needs for attributes of its own."""
 
     def fit_predict(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """`fit`, and return `labels_`."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.federation.messages import Upload
+from fedsc.federation.order import canonical_order
+from fedsc.federation.pieces import LOWEST_FLOOR
 from fedsc.numerics.points import Array, Points, first_copies, unit_rows
 from fedsc.numerics.standardising import distinct_rows
-
-LOWEST_FLOOR = 3  # a smaller group could disclose single records, and is for simulations only
 
 
 def audited_sizes(
@@ -18,6 +18,9 @@ def audited_sizes(
 ) -> Array:
     """The distinct records, or donors, behind each piece. Raises if any is below `floor`."""
     size = points.shape[0]
+    if donors is not None:  # copies count for one donor, who must be the one that the method took
+        order = canonical_order(points, donors)
+        points, donors, pieces = points[order], donors[order], pieces[order]
     floor = getattr(settings, "min_cluster_size", LOWEST_FLOOR)
     if getattr(settings, "kind", None) in ("table", "embedding"):  # where x and 2x are not copies
         distinct = np.isin(np.arange(size), distinct_rows(points).firsts)

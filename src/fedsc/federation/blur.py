@@ -11,27 +11,23 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.numerics.columnwise import deviation_sums, extremes
-from fedsc.numerics.diffusion import members
+from fedsc.numerics.groups import members
+from fedsc.numerics.hashing import as_single, row_hashes
 from fedsc.numerics.points import Array, Points, dense
-from fedsc.numerics.standardising import bit_sums
 from fedsc.numerics.subspaces import principal_axes
 
 FEW = 5  # a value shows only as far as this many records, or donors, reach it
 _LOTS = 64
 
 
-def secret_stream(points: Points, *grouping: Array) -> np.random.Generator:
-    """Noise that only the records' holder can repeat.
+def secret_stream(points: Points, *grouping: Array, purpose: str = "") -> np.random.Generator:
+    """Noise that only the records' holder can repeat, whatever their order.
 
-    `grouping` says which sums it is for. Other sums of the same records must get other noise, or
-    their difference would be exact.
+    `grouping` has whole numbers for each record, and says which sums the noise is for. Other sums
+    of the same records must get other noise, or their difference would be exact.
     """
-    with np.errstate(over="ignore"):  # single precision, which is all that some files hold
-        single = points.astype(np.float32, copy=False)
-    # Doubled, a row's mark loses the signs, in which equal zeros and gaps can differ.
-    digest = hashlib.sha256((2 * bit_sums(single)).tobytes())
-    for part in grouping:
-        digest.update(part.astype(np.int64).tobytes())
+    facts = np.column_stack((row_hashes(as_single(points)).view(np.int64), *grouping))
+    digest = hashlib.sha256(purpose.encode() + facts[np.lexsort(facts.T)].tobytes())
     return np.random.default_rng(np.frombuffer(digest.digest(), "<u4"))
 
 
@@ -124,7 +120,7 @@ class Blur:
         order, starts = np.argsort(pieces, kind="stable"), np.cumsum([0, *np.bincount(pieces)])
         shares = 1 / (counts[index] * self.sizes[pieces])
         self.weights = sparse.csr_array((shares[order].astype(points.dtype), order, starts))
-        self.rng = secret_stream(points, pieces, self.units, np.frombuffer(purpose.encode(), "u1"))
+        self.rng = secret_stream(points, pieces, self.units, purpose=purpose)
 
     def means(self, exact: Array, worth: Array | float) -> Array:
         return blurred(exact, self.amount / self.sizes, worth, self.rng)

@@ -10,6 +10,7 @@ from fedsc.numerics.graphs import edge_list
 from fedsc.numerics.points import UNASSIGNED, Array, Graph, Points, look_up
 
 LINK_LEVELS = 255  # a link is a share, sent as one byte
+LOWEST_FLOOR = 3  # a smaller group could disclose single records, and is for simulations only
 MOST_COMPARED = 50_000  # of more pieces than this, a server clusters a sample
 
 

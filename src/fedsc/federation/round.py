@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fedsc.errors import InputError, Notes, warn
-from fedsc.federation.audit import LOWEST_FLOOR, audited_sizes
+from fedsc.federation.audit import audited_sizes
 from fedsc.federation.channel import Traffic, transmit
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
+from fedsc.federation.pieces import LOWEST_FLOOR
 from fedsc.federation.privacy import SecretRandomness
 from fedsc.federation.seeds import stream
 from fedsc.numerics.points import Array, as_points
@@ -36,6 +37,15 @@ class Transcript:
     labels: dict[str, Array]
     confidence: dict[str, Array]
     traffic: Traffic
+
+    def distrusted(self) -> "Transcript":
+        """As if the server had said that the clusters are no stronger than chance."""
+        replies = {name: reply.distrusted() for name, reply in self.replies.items()}
+        confidence = {
+            name: self.confidence[name] * (reply.trust / self.replies[name].trust)
+            for name, reply in replies.items()
+        }
+        return replace(self, replies=replies, confidence=confidence)
 
 
 @dataclass

@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
 from fedsc.methods import k_fed
 from fedsc.methods.k_fed import KFedSettings, centre_distances, margins
-from fedsc.numerics.points import UNASSIGNED, Array, Points, dense, squared_lengths, unit_rows
+from fedsc.numerics.groups import group_means
+from fedsc.numerics.points import UNASSIGNED, Array, Points, squared_lengths, unit_rows
 from fedsc.schema import Count
 
 
@@ -49,7 +49,8 @@ def refine(
     """Means and counts say what sums and counts do, and means can be rounded for the channel."""
     points = usable_points(points, state)[0]
     nearest = centre_distances(points, reply["centres"].astype(np.float64)).argmin(axis=1)
-    means, counts = weighted_means(points, nearest, np.ones(len(nearest)), len(reply["centres"]))
+    means = group_means(points, nearest, count=len(reply["centres"]))
+    counts = np.bincount(nearest)
     held = np.flatnonzero(counts).astype(np.int32)
     vectors = means[held].astype(np.float32)
     return state, Upload(vectors=vectors, counts=counts[held].astype(np.int32), clusters=held)
@@ -81,18 +82,10 @@ def usable_points(points: Points, state: LocalState) -> tuple[Points, Array]:
     return points if usable.all() else points[usable], usable
 
 
-def weighted_means(
-    points: Points, labels: Array, weights: Array, count: int
-) -> tuple[Array, Array]:
-    """Of each cluster, and its total weight."""
-    members = sparse.csr_array((weights, (labels, np.arange(len(labels)))), (count, len(labels)))
-    totals = np.bincount(labels, weights, count)
-    return dense(members @ points) / np.maximum(totals, 1e-300)[:, None], totals
-
-
 def moved(centres: Array, vectors: Array, labels: Array, weights: Array) -> Array:
     """Lloyd's update. A centre with no vectors stays where it is."""
-    means, totals = weighted_means(vectors, labels, weights.astype(np.float64), len(centres))
+    means = group_means(vectors.astype(np.float64), labels, weights, len(centres))
+    totals = np.bincount(labels, weights, len(centres))
     return np.where(totals[:, None] > 0, means, centres)
 
 

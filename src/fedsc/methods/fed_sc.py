@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from fedsc.errors import warn_count
-from fedsc.federation.audit import LOWEST_FLOOR
 from fedsc.federation.blur import Blur, record_worth, winsorised
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
+from fedsc.federation.order import in_canonical_order
 from fedsc.federation.pieces import (
+    LOWEST_FLOOR,
     MOST_COMPARED,
     check_only_vectors,
     label_replies,
@@ -73,6 +74,7 @@ class FedSCSettings(SSCSettings, FederatedSettings):
     )
 
 
+@in_canonical_order
 def summarize(
     points: Points, groups: Array | None, settings: FedSCSettings, rng: np.random.Generator
 ) -> tuple[LocalState, Upload]:
@@ -226,5 +228,6 @@ METHOD = FederatedMethod(
     combine,
     check_only_vectors,
     vectors_per_device,
+    version=2,
     label_absent=label_absent,
 )

@@ -7,11 +7,12 @@ from pydantic import Field
 from scipy import sparse
 
 from fedsc.errors import InputError, warn_count
-from fedsc.federation.audit import LOWEST_FLOOR
 from fedsc.federation.blur import Blur, record_worth, winsorised
 from fedsc.federation.messages import LocalState, Reply, ServerState, Upload
 from fedsc.federation.method import FederatedMethod, FederatedSettings
+from fedsc.federation.order import in_canonical_order
 from fedsc.federation.pieces import (
+    LOWEST_FLOOR,
     check_only_vectors,
     label_replies,
     merge_small_pieces,
@@ -54,6 +55,7 @@ class KFedSettings(FederatedSettings):
     )
 
 
+@in_canonical_order
 def summarize(
     points: Points, groups: Array | None, settings: KFedSettings, rng: np.random.Generator
 ) -> tuple[LocalState, Upload]:
@@ -190,5 +192,6 @@ METHOD = FederatedMethod(
     check_only_vectors,
     vectors_per_device,
     seconds=seconds,
+    version=2,
     label_absent=label_absent,
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedsc.numerics.diffusion import cluster_means, members
+from fedsc.numerics.groups import group_means, members
 from fedsc.numerics.points import Array, Graph
 
 _STEPS = 3
@@ -22,7 +22,7 @@ def modularity(graph: Graph, labels: Array) -> float:
 def silhouette(unit: Array, labels: Array) -> float:
     """With root mean square distances, which need the clusters' means and not all pairs."""
     rows, sizes = np.arange(len(unit)), np.bincount(labels)[labels]
-    squares = np.maximum(1 - unit @ cluster_means(unit, labels).T, 0)
+    squares = np.maximum(1 - unit @ group_means(unit, labels).T, 0)
     own = np.sqrt(squares[rows, labels] * sizes / np.maximum(sizes - 1, 1))
     squares[rows, labels] = 2
     other = np.sqrt(squares.min(axis=1))

@@ -5,8 +5,9 @@ So this takes twice as many, lets each fade with its eigenvalue, and merges from
 """
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
+from fedsc.numerics.groups import group_means, members
 from fedsc.numerics.kmeans import kmeans, lloyd
 from fedsc.numerics.points import Array, Graph, unit_rows
 from fedsc.numerics.spectral import Component, smallest_eigenvalues, spectral_clustering, spectrum
@@ -32,7 +33,7 @@ def diffusion_clustering(
     parts = _split(rows, _PARTS_PER_CLUSTER * n_clusters, rng)
     merged = _ward(rows, parts, n_clusters)
     labels = np.full(len(points), -1)
-    labels[nodes] = lloyd(rows, cluster_means(rows, merged[parts]))[0]
+    labels[nodes] = lloyd(rows, group_means(rows, merged[parts]))[0]
     if len(isolated := np.flatnonzero(labels < 0)):
         labels[isolated] = labels[nodes[np.argmax(points[isolated] @ points[nodes].T, axis=1)]]
     return labels
@@ -41,17 +42,6 @@ def diffusion_clustering(
 def eigenpairs_for(graph: Graph, n_clusters: int) -> list[Component]:
     """Enough for `diffusion_clustering` with up to this many clusters."""
     return spectrum(graph, 2 * n_clusters, _TOLERANCE)
-
-
-def members(labels: Array) -> sparse.csr_array:
-    """(clusters, items), with a 1 where an item is in a cluster."""
-    return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
-
-
-def cluster_means(points: Array, labels: Array, weights: Array | None = None) -> Array:
-    """`labels` must run from 0 without gaps."""
-    shares = members(labels) if weights is None else members(labels) * weights.astype(np.float32)
-    return shares @ points / shares.sum(axis=1)[:, None]
 
 
 def _embed(components: list[Component], n_clusters: int) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedsc.numerics.diffusion import cluster_means
+from fedsc.numerics.groups import group_means
 from fedsc.numerics.points import Array, unit_rows
 
 _MOST_LEAVES = 4000  # the tree needs all pairs
@@ -29,7 +29,7 @@ class AverageLinkage:
         if self.merges is None:
             return np.zeros(len(self.points), np.int64)
         own = fcluster(self.merges, count, "maxclust") - 1
-        means = unit_rows(cluster_means(self.points[self.leaves], own), np.float32)
+        means = unit_rows(group_means(self.points[self.leaves], own), np.float32)
         labels = np.argmax(self.points @ means.T, axis=1)
         labels[self.leaves] = own
         return labels

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from fedsc.numerics.hashing import row_hashes
 from fedsc.numerics.points import (
     Array,
     Directions,
@@ -81,7 +82,7 @@ def distinct_rows(points: Points) -> Directions:
     size = points.shape[0]
     if not size or (not sparse.issparse(points) and few_valued(points).all()):
         return Directions(points, np.arange(size))
-    _, firsts, index = np.unique(_row_hashes(points), return_index=True, return_inverse=True)
+    _, firsts, index = np.unique(row_hashes(points), return_index=True, return_inverse=True)
     return Directions(np.empty((len(firsts), 0)), np.argsort(np.argsort(firsts))[index]).of(points)
 
 
@@ -90,25 +91,6 @@ def few_valued(records: Array) -> Array:
     found = ~(np.fmax.reduce(records) - np.fmin.reduce(records) > 10)
     found[found] = ~(records[:, found] % 1 > 0).any(axis=0)
     return found
-
-
-def bit_sums(points: Points) -> Array:
-    """A weighted sum of each row's bits: exact, so the same dense or sparse, on any machine."""
-    whole = np.dtype(f"u{points.dtype.itemsize}")
-    factors = np.random.default_rng(0).bit_generator.random_raw(points.shape[1]).astype(whole) | 1
-    if not sparse.issparse(points):
-        return np.einsum("ij,j->i", points.view(whole), factors)
-    bits = sparse.csr_array((points.data.view(whole), points.indices, points.indptr), points.shape)
-    return bits @ factors
-
-
-def _row_hashes(points: Points) -> Array:
-    rows = points.astype(np.float64)
-    values = rows.data if sparse.issparse(rows) else rows
-    values[:] = np.fmin(values, np.inf) + 0  # one NaN, and one zero
-    bits = values.view(np.uint64)
-    bits ^= bits >> 32  # a round number's low bits are all 0
-    return bit_sums(rows)
 
 
 def homogeneous(centred: Array, share: float = 1.0) -> Array:

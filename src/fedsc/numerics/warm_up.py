@@ -5,6 +5,7 @@ import numpy as np
 from fedsc.numerics.columnwise import deviation_sums, extremes
 from fedsc.numerics.eigen import sparse_eigenpairs
 from fedsc.numerics.graphs import csr_parts, graph_arrays, share_within, ssc_graph, tsc_graph
+from fedsc.numerics.hashing import row_hashes
 from fedsc.numerics.kmeans import kmeans
 from fedsc.numerics.points import distinct_directions, unit_rows
 from fedsc.numerics.spectral import spectral_clustering
@@ -21,9 +22,11 @@ def warm_up() -> None:
     for dtype in (np.float32, np.float64):
         extremes(points.astype(dtype), 1)
         deviation_sums(points.astype(dtype))
+        row_hashes(points.astype(dtype))
         line_samples(distinct_directions(points, dtype).points, points @ points.T, pieces, rng)
     sparse_eigenpairs(*csr_parts(tsc_graph(points, 3) / 20), 1, 1.0)
     gram_eigenpairs(points @ points.T, 1)
+    row_hashes(graph)
     kmeans(points, 2, rng, starts=1)
 
 

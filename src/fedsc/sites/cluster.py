@@ -37,7 +37,7 @@ from fedsc.sites.server.findings import (
 )
 from fedsc.sites.server.profiling import announce_table1, check_table1_outputs, write_table1
 from fedsc.sites.study import Study
-from fedsc.verdict.stability import Stability, server_stability, stability
+from fedsc.verdict.stability import Stability, repeated, server_stability, stability
 
 # If the sites' work is estimated at more, only the server's step is repeated to judge stability.
 _MOST_SECONDS_TO_REPEAT = 2
@@ -83,12 +83,12 @@ def cluster(
         verdict = report(staging, study, round_, *found, true_sizes=table1.sizes)
         write_table1(staging, study, table1, stored_verdict(staging))
         add_true_sizes(staging, staging, study, table1.sizes.sum(axis=1))
+        if verdict.verdict == "none":
+            made = made.distrusted()
         lines = []
         for name, table in tables.items():
-            reply, confidence = made.replies[name], made.confidence[name]
-            if verdict.verdict == "none":  # which only fed-sc-plus has already allowed for
-                confidence = confidence * (reply.distrusted().trust / reply.trust)
-            holds = save_labels(staging / targets[name], table, made.labels[name], confidence)
+            labels, confidence = made.labels[name], made.confidence[name]
+            holds = save_labels(staging / targets[name], table, labels, confidence)
             lines.append(f"Wrote {out / targets[name]}: {holds}")
     print("\n".join(lines))
     print_scores(*((table, made.labels[name]) for name, table in tables.items()))
@@ -153,7 +153,7 @@ def _stability(study: Study, tables: Mapping[str, Table], made: Transcript) -> S
     if seconds > _MOST_SECONDS_TO_REPEAT:
         return server_stability(round_, made.uploads, made.server)
     return stability(
-        _pooled(made), lambda seed: _pooled(_run(study.round(seed), tables)), study.seed, True
+        _pooled(made), lambda seed: _pooled(_run(repeated(round_, seed), tables)), study.seed, True
     )
 
 

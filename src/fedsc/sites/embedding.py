@@ -18,9 +18,9 @@ _RIDGE = 5  # records; a cluster with few is moved only part of the way
 
 
 def shared_centres(state: ServerState, settings: Any) -> dict[str, Array]:
-    """What replies and the model gain for it, if they have axes and batches may be corrected."""
+    """What replies and the model gain for it, if they have axes and correction was asked for."""
     model = published(state) or {}
-    if "axes" not in model or settings.batch == "off":
+    if "axes" not in model or settings.batch not in ("auto", "on"):
         return {}
     return {_CENTRES: (model["means"] @ model["axes"]).astype(np.float32)}
 

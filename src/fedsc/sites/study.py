@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field
 from fedsc.atomic import write_text
 from fedsc.datasets.preprocessing import Preprocessing
 from fedsc.errors import InputError
-from fedsc.federation.audit import LOWEST_FLOOR
+from fedsc.federation.pieces import LOWEST_FLOOR
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.methods.fed_sc_plus.kinds import Kind

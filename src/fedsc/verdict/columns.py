@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.numerics.points import Array
-from fedsc.verdict.pieces import Pieces
+from fedsc.verdict.gaps import categories
 
 _MOST_ODD = 15  # columns of a site. More are a batch effect, as of a proteome.
 _MOST_GRADES = 10
@@ -29,13 +30,13 @@ class OddColumn:
     reference: int  # the site whose mean in that column is the median
 
 
-def odd_columns(pieces: Pieces) -> list[OddColumn]:
-    if pieces.kind != "table":
+def odd_columns(pool: Pool) -> list[OddColumn]:
+    if pool.kind != "table":
         return []
-    centres, spreads = pieces.site_moments
+    centres, spreads = pool.measured_moments
     # A site may well have only one level, or grade.
     graded = np.fmax.reduce(centres) - np.fmin.reduce(centres) <= _MOST_GRADES
-    centres = np.where(graded & (pieces.categories >= 0), np.nan, centres)
+    centres = np.where(graded & (categories(pool) >= 0), np.nan, centres)
     columns, seen = np.arange(centres.shape[1]), np.count_nonzero(~np.isnan(centres), axis=0)
     references = np.argsort(centres, axis=0)[np.maximum(seen - 1, 0) // 2, columns]
     offsets = np.abs(centres - centres[references, columns])
@@ -43,7 +44,7 @@ def odd_columns(pieces: Pieces) -> list[OddColumn]:
     found = []
     for reference in np.unique(references[seen > 1]).tolist():
         usual = centres[reference], spreads[reference]
-        for site in np.flatnonzero(pieces.totals).tolist():
+        for site in range(len(centres)):
             odd = _in_another_unit(centres[site], spreads[site], *usual)
             odd &= (references == reference) & (offsets[site] > _BETWEEN_SITES * usual_offsets)
             found += [OddColumn(site, column, reference) for column in columns[odd].tolist()]

@@ -6,19 +6,22 @@ from typing import Literal
 
 import numpy as np
 
-from fedsc.federation.messages import ServerState
+from fedsc.methods.fed_sc_plus.columns import column_features
+from fedsc.methods.fed_sc_plus.counting import Evidence
+from fedsc.methods.fed_sc_plus.odd_devices import Oddity
+from fedsc.numerics.groups import group_means
 from fedsc.numerics.points import Array
+from fedsc.verdict.chance import beyond_chance
+from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.columns import OddColumn, odd_columns
-from fedsc.verdict.gaps import Border, any_gap, beyond_chance, borders, lumps
-from fedsc.verdict.odd_sites import Oddity, copies
-from fedsc.verdict.pieces import Clustering, Pieces, averages
-from fedsc.verdict.recurrence import FOLLOWS_SITES, mismatches, site_overlap
+from fedsc.verdict.gaps import APART, Border, any_gap, borders, lumps
+from fedsc.verdict.recurrence import FOLLOWS_SITES, copies, mismatches, site_overlap
 from fedsc.verdict.stability import Stability
 
-_APART = 2 / 3  # lumps for each cluster, which a clear verdict exceeds
 _UNSTEADY, _ARBITRARY = 60, 25  # ARI
 _NOT_RECURRING = 0.2  # share of the records
 _ONE_FEATURE = 0.6  # of the variance between clusters
+_ONE_FEATURE_OF_CLUSTER = 0.75  # of a cluster's squared distance from the other records
 _FEW_FEATURES = 4
 _FLAT = 1.3  # ratio of the ends of the range for L
 _MOST_NAMED = 5
@@ -46,47 +49,46 @@ class Verdict:
     sites: list[str]
     odd_columns: list[dict[str, str]] = field(default_factory=list)  # each a site and a column
     touching: list[list[int]] = field(default_factory=list)  # clusters with no gap between them
+    stability: float | None = None  # mean ARI with other runs, in percent; None if not measured
+    only_overlap: bool = False  # weak for want of gaps, with no sign of an artefact
 
     @property
     def meaning(self) -> str:
         recur = "recur across sites" if len(self.sites) > 1 else "come from the only site"
+        if self.verdict == "none":
+            return "There is no more structure than chance, so do not interpret the clusters."
+        if self.only_overlap:
+            return (
+                f"The clusters overlap, but they are reproducible: they {recur}, and other runs "
+                f"agree to {self.stability:.0f}%. Report them as a division of the records, and "
+                "not as proof of distinct kinds."
+            )
+        if self.verdict == "weak":
+            return "There is reason to doubt these clusters: they may be an artefact."
         but = "".join(f"; {_listed(clusters)} run into each other" for clusters in self.touching)
-        return {
-            "clear": f"The clusters are stronger than chance and {recur}, and no single feature "
-            f"or site drives them. Gaps separate {'most of ' if but else ''}them{but}.",
-            "weak": "There is reason to doubt these clusters.",
-            "none": "There is no more structure than chance, so do not interpret the clusters.",
-        }[self.verdict]
+        return (
+            f"The clusters are stronger than chance and {recur}, and no single feature or site "
+            f"drives them. Gaps separate {'most of ' if but else ''}them{but}."
+        )
 
 
-def judge(found: Clustering, steadiness: Stability | None) -> Verdict:
-    pieces, labels, state = found.pieces, found.labels, found.state
-    count, span = int(state["labels"].max()) + 1, _range(state)
-    estimated = pieces.settings.n_clusters == "auto"
-    agreement = float(np.mean(steadiness.agreements)) if steadiness else 0
-    between = borders(pieces, labels)
+def judge(
+    found: Clustering, steadiness: Stability | None, evidence: Evidence | None = None
+) -> Verdict:
+    """`steadiness` is None if no other run succeeded, and `evidence` if L was not weighed."""
+    pool, state = found.pool, found.state
+    count = int(state["labels"].max()) + 1
+    estimated = pool.settings.n_clusters == "auto"
+    span = _range(evidence) if evidence else None
+    stability = float(np.mean(steadiness.agreements)) if steadiness else None
+    between = borders(found)
     lump = lumps(between, count)
     touching = [np.flatnonzero(lump == n).tolist() for n in np.flatnonzero(np.bincount(lump) > 1)]
+    odd = {name: kind for name, kind in zip(found.sites, state["odd"], strict=True) if kind}
+    twice, columns = copies(found), odd_columns(pool)
 
-    doubts = list(_of_chance(pieces, labels, any_gap(between, count), agreement))
-    if at_chance := bool(doubts):
-        doubts += _of_categories(found, between)
-    else:
-        doubts += _of_the_gaps(found, between, touching)
-        doubts += _of_the_sites(found)
-        doubts += _of_the_matches(found, lump)
-        if agreement < _UNSTEADY:
-            doubts.append(f"Another run gives other clusters: they agree to only {agreement:.0f}%.")
-        if estimated and span and span[1] > _FLAT * span[0]:
-            doubts.append(
-                f"The evidence for the number of clusters is flat: {span[0]} to {span[1]} fit "
-                "about as well. Try some of them with --clusters."
-            )
-    odd = {found.names[site]: Oddity(pieces.odd[site]) for site in np.flatnonzero(pieces.odd)}
-    twice = {found.names[later]: found.names[first] for later, first in copies(pieces).items()}
-    columns = [column for column in odd_columns(pieces) if not pieces.odd[column.site]]
     # What a site can put right comes first.
-    doubts = [
+    artefacts = [
         *(_of_a_column(found, column) for column in columns),
         *(
             f"The site {name!r} is odd: {_ODDITIES[kind]}. It had no part in making the clusters, "
@@ -99,67 +101,105 @@ def judge(found: Clustering, steadiness: Stability | None) -> Verdict:
             for name, other in twice.items()
         ),
         *_of_one_feature(found),
-        *doubts,
     ]
+    chance = list(_of_chance(found, any_gap(between, count), stability))
+    overlap: list[str] = []
+    if chance:
+        reasons = [*artefacts, *chance, *_of_categories(found, between), *_of_the_sites(found)]
+    else:
+        untested = list(_of_untested_gaps(found, between, touching))
+        overlap = [] if untested else list(_of_overlap(found, touching))
+        artefacts += [*untested, *(_of_categories(found, between) if overlap else ())]
+        artefacts += [*_of_the_sites(found), *_of_the_matches(found, lump)]
+        artefacts += _of_stability(stability)
+        reasons = [*artefacts, *overlap, *_of_the_count(span if estimated else None)]
     return Verdict(
-        verdict="none" if at_chance else "weak" if doubts else "clear",
-        reasons=doubts,
+        verdict="none" if chance else "weak" if reasons else "clear",
+        reasons=reasons,
         n_clusters=count,
         n_clusters_estimated=estimated,
         n_clusters_range=span,
         batch_corrected=found.corrected,
         batch_agreement=[round(float(x), 3) for x in state.get("batch_evidence", ())] or None,
         odd_sites=sorted({*odd, *twice}),
-        sites=found.names,
+        sites=found.sites,
         odd_columns=[
             {"site": found.names[column.site], "column": found.features[column.column]}
             for column in columns
         ],
         touching=touching,
+        stability=None if stability is None else round(stability, 1),
+        only_overlap=bool(overlap) and not artefacts,
     )
 
 
-def _range(state: ServerState) -> list[int] | None:
-    """Of the criteria's numbers of clusters; one that is far off the others counts as less so."""
-    if not len(counts := state.get("estimates", np.empty(0))):
-        return None
+def _range(evidence: Evidence) -> list[int]:
+    """Of the plausible numbers of clusters; one that is far off the others counts as less so."""
+    counts = evidence.plausible
     middle = int(np.median(counts))
     return [max(int(counts.min()), (middle + 1) // 2), min(int(counts.max()), 2 * middle)]
 
 
-def _of_chance(pieces: Pieces, labels: Array, gap: bool, agreement: float) -> Iterator[str]:
-    small = " If the records have clusters, the sites are too small for this ε." * pieces.private
-    if not gap and not beyond_chance(pieces, labels):
+def _of_chance(found: Clustering, gap: bool, stability: float | None) -> Iterator[str]:
+    private = found.pool.private
+    small = " If the records have clusters, the sites are too small for this ε." if private else ""
+    if gap:
+        return
+    if not beyond_chance(found):
         yield f"The features are independent, and no gap separates the clusters.{small}"
-    elif not gap and pieces.private and agreement < _ARBITRARY:
+    elif private and stability is not None and stability < _ARBITRARY:
         yield (
             "No gap separates the clusters, and another run gives others: they agree to only "
-            f"{max(agreement, 0):.0f}%.{small}"
+            f"{max(stability, 0):.0f}%.{small}"
         )
 
 
-def _of_the_gaps(
+def _of_stability(stability: float | None) -> Iterator[str]:
+    if stability is None:
+        yield (
+            "Stability was not measured: other runs left too few pieces for this many clusters. "
+            "Try fewer clusters."
+        )
+    elif stability < _UNSTEADY:
+        yield f"Another run gives other clusters: they agree to only {stability:.0f}%."
+
+
+def _of_the_count(span: list[int] | None) -> Iterator[str]:
+    if span and span[1] > _FLAT * span[0]:
+        yield (
+            f"The evidence for the number of clusters is flat: {span[0]} to {span[1]} fit about "
+            "as well. Try some of them with --clusters."
+        )
+
+
+def _count_and_lumps(found: Clustering, touching: list[list[int]]) -> tuple[int, int]:
+    """The number of clusters, and what is left of it once those that touch are joined."""
+    count = len(np.unique(found.labels))
+    return count, count - sum(len(clusters) - 1 for clusters in touching)
+
+
+def _of_untested_gaps(
     found: Clustering, between: list[Border], touching: list[list[int]]
 ) -> Iterator[str]:
-    count = len(np.unique(found.labels[found.labels >= 0]))
-    apart = count - sum(len(clusters) - 1 for clusters in touching)
-    if not found.pieces.linked:
+    count, apart = _count_and_lumps(found, touching)
+    if not found.linked:
         yield "This method's uploads cannot show whether gaps separate clusters; fed-sc-plus's can."
     elif count == 1:
         yield "There is only one cluster."
     elif not between:
         yield "No site holds two of the clusters, so none can show that a gap separates them."
-    elif apart > _APART * count:
-        if not any_gap(between, found.labels.max() + 1):
-            yield "The sites have too few records of these clusters to be sure of a gap."
-    elif restated := list(_of_categories(found, between)):
-        yield from restated
-    elif apart == 1:
+    elif apart > APART * count and not any_gap(between, found.labels.max() + 1):
+        yield "The sites have too few records of these clusters to be sure of a gap."
+
+
+def _of_overlap(found: Clustering, touching: list[list[int]]) -> Iterator[str]:
+    count, apart = _count_and_lumps(found, touching)
+    if apart == 1:
         yield (
             "No gap separates the clusters. They may be classes that overlap, but one lump with "
             "these correlations, or a gradient, would be cut in the same way."
         )
-    else:
+    elif apart <= APART * count:
         which = ", nor ".join(_listed(clusters) for clusters in touching)
         yield f"No gap separates the clusters {which}. They may overlap; try --clusters {apart}."
 
@@ -174,13 +214,15 @@ def _of_categories(found: Clustering, between: list[Border]) -> Iterator[str]:
 
 
 def _of_the_sites(found: Clustering) -> Iterator[str]:
-    sizes = found.pieces.counts(found.labels)
-    if len(sent := np.flatnonzero(sizes.any(axis=0))) < 2:
-        if len(found.names) > 1:
-            yield f"Only {found.names[sent[0]]!r} sent any piece, so no cluster can recur."
+    sizes = found.pool.counts(found.labels)
+    if len(found.names) < 2:
+        if len(found.sites) > 1:
+            yield f"Only {found.names[0]!r} sent any piece, so no cluster can recur."
         return
     alone = sizes * (np.count_nonzero(sizes, axis=1) == 1)[:, None]
     advice = "look for differences in units or processing, or try --batch on"
+    if found.pool.private:
+        advice = f"the noise of this ε may be the cause; or else {advice}"
     if (overlap := site_overlap(sizes)) > FOLLOWS_SITES:
         yield (
             f"The clusters mostly follow the sites (overlap {overlap:.0%}). Unless the sites "
@@ -195,10 +237,10 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
 
 
 def _of_the_matches(found: Clustering, lump: Array) -> Iterator[str]:
-    if not found.pieces.linked or (found.pieces.subspaces and not found.corrected):
+    if not found.linked or (found.pool.two_sided and not found.corrected):
         return
-    sizes = found.pieces.counts(found.labels)
-    unlike = sizes * mismatches(found.pieces, found.labels, lump, found.corrected)
+    sizes = found.pool.counts(found.labels)
+    unlike = sizes * mismatches(found, lump)
     # One small site's classes are as easily lost as a large one's.
     shares = unlike.sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
     if unlike.sum() / sizes.sum() > _NOT_RECURRING or (found.corrected and shares.max() > 0.5):
@@ -213,26 +255,47 @@ def _of_the_matches(found: Clustering, lump: Array) -> Iterator[str]:
 
 
 def _of_one_feature(found: Clustering) -> Iterator[str]:
-    pieces, inside = found.pieces, found.labels >= 0
+    """One that makes most of the difference between all clusters, or all that marks out one."""
+    pool, labels = found.pool, found.labels
+    features = column_features(pool.settings.levels, pool.means.shape[1])
     # An embedding's first axis is made to dominate.
-    if len(found.features) <= _FEW_FEATURES or pieces.kind == "embedding":
+    if features[-1] < _FEW_FEATURES or pool.kind == "embedding" or not np.ptp(labels):
         return
-    labels, sizes = found.labels[inside], pieces.sizes[inside]
-    means = pieces.compared(found.corrected)[inside]
-    means = means - np.average(means, axis=0, weights=sizes)
-    between = np.bincount(labels, sizes) @ averages(means, labels, sizes, labels.max() + 1) ** 2
-    if np.ptp(labels) and (share := between.max() / (between.sum() or 1)) > _ONE_FEATURE:
-        advice = "If that is not of interest, leave it out"
-        if pieces.kind == "signal":
-            advice = "If the columns have different units, use --kind table"
+    advice = "If that is not of interest, leave it out"
+    if pool.kind == "signal":
+        advice = "If the columns have different units, use --kind table"
+
+    def leading(squares: Array) -> tuple[str, float, float]:
+        """The feature with the largest of the columns' squares: its name, square and share."""
+        sums = np.bincount(features, squares)
+        column = int(np.searchsorted(features, sums.argmax()))
+        name = found.features[column]
+        name = name if pool.numbers[column] else name.partition("=")[0]
+        return name, sums.max(), sums.max() / (sums.sum() or 1)
+
+    sizes = np.bincount(labels, pool.sizes)
+    centre = np.average(found.means, axis=0, weights=pool.sizes)
+    offsets = group_means(found.means - centre, labels, pool.sizes)
+    name, _, share = leading(sizes @ offsets**2)
+    if share > _ONE_FEATURE:
         yield (
-            f"One feature, {found.features[between.argmax()]!r}, makes {share:.0%} of the "
-            f"difference between the clusters. {advice}."
+            f"One feature, {name!r}, makes {share:.0%} of the difference between the clusters. "
+            f"{advice}."
         )
+        return
+    for cluster in np.flatnonzero(sizes).tolist():
+        from_others = offsets[cluster] / (1 - sizes[cluster] / sizes.sum())
+        name, square, share = leading(from_others**2)
+        # A cluster in the middle differs little in anything, and then any feature may lead.
+        if share > _ONE_FEATURE_OF_CLUSTER and square > pool.within.mean():
+            yield (
+                f"One feature, {name!r}, makes {share:.0%} of what sets the cluster {cluster} "
+                f"apart. {advice}."
+            )
 
 
 def _of_a_column(found: Clustering, odd: OddColumn) -> str:
-    centres, spreads = (moment[:, odd.column] for moment in found.pieces.site_moments)
+    centres, spreads = (moment[:, odd.column] for moment in found.pool.measured_moments)
     here, there = (
         f"{centres[site]:.3g} ± {spreads[site]:.2g} at {found.names[site]!r}"
         for site in (odd.site, odd.reference)

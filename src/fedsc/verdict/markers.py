@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.numerics.points import Array
-from fedsc.numerics.standardising import reciprocal
-from fedsc.verdict.pieces import Clustering, Pieces
+from fedsc.numerics.standardising import reciprocal, weighted_mean
+from fedsc.verdict.clustering import Clustering
 
 _MOST = 10  # of a cluster
 _SMALLEST_EFFECT = 0.2
@@ -29,12 +30,11 @@ def find_markers(found: Clustering) -> list[Marker]:
 
     Counts and signals are marked by what they have more of; the other kinds by either sign.
     """
-    pieces, labels, features, markers = found.pieces, found.labels, found.features, []
-    clusters = np.unique(labels[labels >= 0])
+    pool, labels, features, markers = found.pool, found.labels, found.features, []
+    clusters = np.unique(labels)
     for cluster in clusters.tolist() if len(clusters) > 1 else ():
-        inside, outside = labels == cluster, (labels != cluster) & (labels >= 0)
-        effects, at_sites = _effects(pieces, inside, outside, found.corrected)
-        strengths = effects if pieces.kind in ("counts", "signal") else np.abs(effects)
+        effects, at_sites = _effects(pool, labels == cluster, found.corrected)
+        strengths = effects if pool.kind in ("counts", "signal") else np.abs(effects)
         for feature in np.argsort(-strengths, kind="stable")[:_MOST]:
             if strengths[feature] >= _SMALLEST_EFFECT:
                 holding = int(np.count_nonzero(at_sites[:, feature] / effects[feature] >= _HOLDS))
@@ -43,25 +43,37 @@ def find_markers(found: Clustering) -> list[Marker]:
     return markers
 
 
-def _effects(pieces: Pieces, inside: Array, outside: Array, corrected: bool) -> tuple[Array, Array]:
+def _effects(pool: Pool, inside: Array, corrected: bool) -> tuple[Array, Array]:
     """Over the study, and at each site that has the cluster, against its own other records."""
-    factors = reciprocal(pieces.moments[1])
+    outside, factors = ~inside, reciprocal(_deviations(pool))
 
     @np.errstate(invalid="ignore")
     def mean(rows: Array) -> Array:
         """NaN for a feature that none of them has."""
-        values, sizes = pieces.values[rows], pieces.sizes[rows]
+        values, sizes = pool.measured_means[rows], pool.sizes[rows]
         return sizes @ np.nan_to_num(values) / (sizes @ ~np.isnan(values)) * factors
 
     rest = mean(outside)
     contrasts, precisions = [], []
-    for site in np.unique(pieces.sites[inside]):
-        own, others = (side & (pieces.sites == site) for side in (inside, outside))
+    for site in np.unique(pool.devices[inside]):
+        own, others = (side & (pool.devices == site) for side in (inside, outside))
         contrasts.append(mean(own) - (mean(others) if others.any() else rest))
-        ins, outs = pieces.sizes[own].sum(), pieces.sizes[others].sum()
+        ins, outs = pool.sizes[own].sum(), pool.sizes[others].sum()
         precisions.append(ins * outs / (ins + outs))
     at_sites = np.array(contrasts)
     if corrected and any(precisions):  # a site's shift cancels within the site
         totals = np.array(precisions) @ ~np.isnan(at_sites)
         return np.array(precisions) @ np.nan_to_num(at_sites) * reciprocal(totals), at_sites
     return np.nan_to_num(mean(inside) - rest), at_sites
+
+
+def _deviations(pool: Pool) -> Array:
+    """Of each feature in its own unit, as if the records were pooled. A signal's are all one."""
+    centres, spreads = pool.measured_moments
+    weights = pool.totals[:, None] * ~np.isnan(centres)
+    centres, spreads = np.nan_to_num(centres), np.nan_to_num(spreads)
+    offsets = centres - weighted_mean(centres, weights)
+    variances = weighted_mean(spreads**2 + offsets**2, weights)
+    return np.sqrt(
+        np.full_like(variances, variances.mean()) if pool.kind == "signal" else variances
+    )

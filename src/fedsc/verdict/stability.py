@@ -43,6 +43,14 @@ def stability(
     return Stability(agreements, by_cluster, whole_round)
 
 
+def repeated(round_: Round, seed: int) -> Round:
+    """With another seed. A repeat that would correct for batches is compared, and not stopped."""
+    settings = round_.settings
+    if getattr(settings, "batch", "off") is None:
+        settings = settings.model_copy(update={"batch": "auto"})
+    return Round(round_.method, settings, seed)
+
+
 def server_stability(
     round_: Round, uploads: Mapping[str, Upload], state: ServerState
 ) -> Stability | None:
@@ -57,7 +65,7 @@ def server_stability(
             for name, noise in zip(names, noises, strict=True)
         }
         with use_threads(1):
-            return Round(round_.method, round_.settings, seed).combine(others)[1]["labels"]
+            return repeated(round_, seed).combine(others)[1]["labels"]
 
     return stability(state["labels"], again, round_.seed, whole_round=False)
 

@@ -4,14 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import fdtrc
 
 from fedsc.methods.fed_sc_plus.pool import Projection
 from fedsc.methods.fed_sc_plus.uploads import first_rows
-from fedsc.numerics.diffusion import cluster_means, members
-from fedsc.numerics.points import Array, unit_rows
+from fedsc.numerics.groups import group_means, site_shifts
+from fedsc.numerics.points import Array, squared_lengths, unit_rows
 
 _MOST_PARTNERS = 5
 _PROBES = 256
+_BLUR_ALLOWANCE = 1.5  # the blur and the clipping also move a device's mean
 
 
 class Agreement(NamedTuple):
@@ -44,24 +46,44 @@ def agreement(projection: Projection) -> Agreement:
     return Agreement(match(plain[rows] @ plain.T), match(cosines), match(-cosines))
 
 
+def means_differ(projection: Projection) -> bool:
+    """Whether the devices' means lie further apart than dealing records at random puts them.
+
+    It is an analysis of variance, summed over the features. Features that go together count as
+    fewer, by the correction of Box (1954).
+    """
+    pool, numbers = projection.pool, projection.pool.numbers
+    count, total = len(pool.uploads), pool.sizes.sum()
+    offsets = (pool.device_means - pool.totals @ pool.device_means / total)[:, numbers]
+    between = pool.totals @ squared_lengths(offsets)
+    within = pool.sizes @ squared_lengths(
+        (pool.means - pool.device_means[pool.devices])[:, numbers]
+    )
+    if pool.private:  # the noise, not the records, then decides how far a mean strays
+        freedom = len(pool.sizes) - count
+    else:
+        freedom = total - count
+        within = _BLUR_ALLOWANCE * (within + pool.totals @ pool.within[:, numbers].sum(axis=1))
+    if not (freedom and within and between):
+        return False
+    centred = projection.points - projection.points.mean(axis=0)
+    scatter = (centred.T @ centred).astype(np.float64)
+    axes = np.trace(scatter) ** 2 / np.vdot(scatter, scatter)
+    ratio = (between / (count - 1)) / (within / freedom)
+    return bool(fdtrc(axes * (count - 1), axes * freedom, ratio) < pool.tuning.shift_level)
+
+
 def device_means(projection: Projection) -> Array:
     """The first guess at the shifts. Only numbers shift."""
     pool = projection.pool
-    means = cluster_means(projection.points, pool.devices, pool.weights)
-    if pool.settings.batch == "auto" and (single := pool.single_class).any():
+    means = group_means(projection.points, pool.devices, pool.weights)
+    if pool.settings.batch != "on" and (single := pool.single_class).any():
         # The mean of records that are all alike is their class, so they move as the others do.
         means[single] = 0 if single.all() else means[~single].mean(axis=0)
     return means * projection.numbers
 
 
 def fitted_shifts(projection: Projection, labels: Array) -> Array:
-    """Least squares for mean = cluster + shift, which holds where the devices' mixes differ."""
+    """The shifts given the pieces' clusters, which hold where the devices' mixes differ."""
     pool = projection.pool
-    by_device, by_cluster = members(pool.devices) * pool.weights, members(labels) * pool.weights
-    cells = (by_device @ members(labels).T).toarray()
-    # The clusters' means are solved for first, as there may be thousands of devices.
-    totals = cells.sum(axis=1, keepdims=True) + 1  # held to 0 by one record
-    own = by_device @ projection.points / totals
-    normal = np.diag(cells.sum(axis=0)) - cells.T @ (cells / totals)
-    means = np.linalg.solve(normal, by_cluster @ projection.points - cells.T @ own)
-    return (own - cells @ means / totals) * projection.numbers
+    return site_shifts(projection.points, pool.devices, labels, pool.weights) * projection.numbers

@@ -1,18 +1,24 @@
-"""On the server: a few ways to cluster the pieces, and the judge between them."""
+"""On the server: the ways to cluster the pieces, and which of them is taken."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from fedsc.methods.fed_sc_plus.batches import Agreement, agreement, device_means, fitted_shifts
+from fedsc.methods.fed_sc_plus.batches import (
+    Agreement,
+    agreement,
+    device_means,
+    fitted_shifts,
+    means_differ,
+)
 from fedsc.methods.fed_sc_plus.mixture import Mixture, MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
 from fedsc.methods.fed_sc_plus.pool import Pool, Projection
 from fedsc.methods.fed_sc_plus.spans import SpanGraph
-from fedsc.numerics.diffusion import cluster_means, members
 from fedsc.numerics.graphs import edge_list, share_within
+from fedsc.numerics.groups import group_means, members
 from fedsc.numerics.linkage import AverageLinkage
 from fedsc.numerics.points import Array, Graph, squared_lengths
 
@@ -25,7 +31,7 @@ class Candidate:
     labels: Array  # of the pieces, from 0 without gaps
     scorer: Callable[[], dict[str, Array]]  # what labels a record: see `scoring`
     shifts: Array | None = None  # (devices, axes), under batch correction
-    shares: Array | None = None  # (devices, clusters), of a mixture
+    shares: Array | None = None  # (clusters,), of a mixture
     graph: Callable[[], Graph] | None = None
 
 
@@ -35,49 +41,80 @@ class Choice:
     projection: Projection
     agreement: Agreement
 
+    def scorer(self) -> dict[str, Array]:
+        """All that labels a record of any device: see `scoring`."""
+        pool, winner = self.projection.pool, self.winner
+        shares = winner.shares
+        if shares is None:
+            shares = np.bincount(winner.labels, pool.weights) / pool.weights.sum()
+        axes = {"axes": self.projection.axes} if pool.scaling else {}
+        return pool.scaling | axes | winner.scorer() | {"shares": shares}
+
 
 def choose(pool: Pool, count: int, seed: int) -> Choice:
+    """Cluster the pool's pieces into `count` clusters."""
     projection = Projection.of(pool, count)
     evidence = agreement(projection)
-
-    def by_means() -> Candidate:
-        found = _candidates(projection, count, corrections(pool, evidence), seed)
-        best = max(found, key=partial(merit, projection, evidence))
-        return _by_gaps(projection, count, best, seed) or best
-
+    by_means = partial(_by_means, projection, evidence, count, seed)
     winner = _spans_or(by_means, pool, count, seed) if pool.two_sided else by_means()
     return Choice(winner, projection, evidence)
 
 
-def corrections(pool: Pool, evidence: Agreement) -> list[bool]:
-    """Whether to try without batch correction, and with it."""
+def _by_means(projection: Projection, evidence: Agreement, count: int, seed: int) -> Candidate:
+    """With or without batch correction, as the settings say, or else whichever is better."""
+    pool = projection.pool
     batch = pool.settings.batch if pool.devices.any() else "off"
-    if batch == "auto":
-        return [False, True] if evidence.centred > evidence.plain else [False]
-    return [batch == "on"]
+    best = _cluster(projection, count, device_means(projection) if batch == "on" else None, seed)
+    # Each device's shift uses up one piece, and enough must be left to show the clusters.
+    can_tell = len(pool.devices) - len(pool.uploads) >= count
+    if batch in ("auto", None) and can_tell and means_differ(projection):
+        corrected = _cluster(projection, count, device_means(projection), seed)
+        if _merit(projection, corrected) > _merit(projection, best) + _margin(pool, evidence):
+            best = corrected
+    return _by_gaps(projection, count, best, seed) or best
 
 
-def merit(projection: Projection, evidence: Agreement, candidate: Candidate) -> float:
+def _cluster(projection: Projection, count: int, shifts: Array | None, seed: int) -> Candidate:
+    """By the mixture or by the graph. `shifts` is the first guess under batch correction."""
+    pool = projection.pool
+    if _suits_mixture(projection):
+        return _by_mixture(projection, count, shifts, seed)
+    by_graph = _by_graph(projection, count, shifts, seed)
+    if not pool.scaling:  # signals have no mixture
+        return by_graph
+    # Where devices have only a few pieces each, their links can tie the graph's clusters to them.
+    by_mixture = _by_mixture(projection, count, shifts, seed)
+    lead = _merit(projection, by_mixture) - _merit(projection, by_graph)
+    return by_mixture if lead > pool.tuning.mixture_margin else by_graph
+
+
+def _suits_mixture(projection: Projection) -> bool:
+    """A table's few columns are each worth modelling. Principal axes are not.
+
+    Categories always need it: neighbours part wherever one changes, whether or not a class does.
+    """
+    few_columns = projection.pool.settings.recipe.columns and not projection.reduced
+    return few_columns or len(projection.levels) > 0
+
+
+def _merit(projection: Projection, candidate: Candidate) -> float:
     """The devices' own graphs say whether clusters are well cut, and no batch effect reaches them.
 
     They cannot say whether one device's cluster is another's, which the scatter does.
     """
-    pool, tuning = projection.pool, projection.pool.tuning
-    score = device_modularity(pool, candidate.labels)
-    score -= tuning.scatter_weight * np.log(_scatter(projection, candidate))
-    if (candidate.shares is not None) != suits_mixture(projection):
-        score -= tuning.rival_margin
-    if candidate.shifts is not None:
-        # Any lump can be cut, so a shift that lays unlike devices over each other gains too.
-        by_chance = tuning.asymmetry_error / np.sqrt(len(pool.devices))
-        score -= np.interp(evidence.centred - evidence.mirrored - by_chance, *tuning.shift_margins)
-    return score
+    pool = projection.pool
+    cost = pool.tuning.scatter_weight * np.log(_scatter(projection, candidate))
+    return device_modularity(pool, candidate.labels) - cost
 
 
-def suits_mixture(projection: Projection) -> bool:
-    """A table's few columns are each worth modelling. Principal axes are not."""
-    settings = projection.pool.settings
-    return settings.recipe.columns and not projection.reduced and settings.epsilon is None
+def _margin(pool: Pool, evidence: Agreement) -> float:
+    """Centring each device raises the merit even when the devices hold different classes.
+
+    So a batch correction has to win by a margin, which is wide unless the centred devices match
+    better than their mirror images do.
+    """
+    asymmetry = evidence.centred - evidence.mirrored
+    return float(np.interp(asymmetry, *pool.tuning.shift_margins))
 
 
 def device_modularity(pool: Pool, labels: Array) -> float:
@@ -97,26 +134,13 @@ def _scatter(projection: Projection, candidate: Candidate) -> float:
     free = len(labels) - labels.max() - 1
     if candidate.shifts is not None:
         points, free = points - candidate.shifts[pool.devices], free - pool.devices[-1]
-    squares = squared_lengths(points - cluster_means(points, labels, pool.weights)[labels])
+    squares = squared_lengths(points - group_means(points, labels, pool.weights)[labels])
     return float(np.average(squares, weights=pool.weights) / max(free / len(labels), 0.05)) + 1e-9
 
 
-def _candidates(
-    projection: Projection, count: int, corrected: list[bool], seed: int
-) -> Iterator[Candidate]:
-    guesses: list[tuple[Array, Array | None]] = []
-    fitter = MixtureFitter(projection) if projection.pool.scaling else None
-    for correct in corrected:
-        first = device_means(projection) if correct else None
-        by_graph = _by_graph(projection, count, first, seed)
-        # Neighbours part wherever a category changes, whether or not a class does.
-        if not len(projection.levels):
-            yield by_graph
-        if fitter:
-            guesses.append((by_graph.labels, by_graph.shifts))
-            mixture = fitter.fit(count, first, guesses, np.random.default_rng(seed))
-            guesses = [(mixture.labels, mixture.shifts)]
-            yield _by_mixture(mixture, correct)
+def _by_mixture(projection: Projection, count: int, shifts: Array | None, seed: int) -> Candidate:
+    mixture = MixtureFitter(projection).fit(count, shifts, np.random.default_rng(seed))
+    return _of_mixture(mixture, shifts is not None)
 
 
 def _by_graph(projection: Projection, count: int, shifts: Array | None, seed: int) -> Candidate:
@@ -148,15 +172,15 @@ def _by_gaps(projection: Projection, count: int, best: Candidate, seed: int) -> 
         return None
     if pool.scaling:  # a class around the centre has no direction for a graph's scorer to go by
         mixture = MixtureFitter(projection).refine(labels, best.shifts)
-        return _by_mixture(mixture, best.shifts is not None)
+        return _of_mixture(mixture, best.shifts is not None)
     return Candidate(labels, partial(graph.scorer, labels), best.shifts, graph=lambda: graph.graph)
 
 
-def _by_mixture(mixture: Mixture, corrected: bool) -> Candidate:
+def _of_mixture(mixture: Mixture, corrected: bool) -> Candidate:
     used, labels = np.unique_inverse(mixture.labels)
     scorer = {name: getattr(mixture, name)[used] for name in ("curvatures", "slopes", "constants")}
     shifts = mixture.shifts if corrected else None
-    return Candidate(labels, scorer.copy, shifts, mixture.shares[:, used])
+    return Candidate(labels, scorer.copy, shifts, mixture.shares[used] / mixture.shares[used].sum())
 
 
 def _spans_or(by_means: Callable[[], Candidate], pool: Pool, count: int, seed: int) -> Candidate:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedsc.errors import progress
 from fedsc.methods.fed_sc_plus.candidates import choose, device_modularity
 from fedsc.methods.fed_sc_plus.mixture import MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
@@ -20,6 +21,7 @@ from fedsc.numerics.points import Array
 from fedsc.numerics.spectral import smallest_eigenvalues
 
 MOST_CANDIDATES = 200
+_PLAUSIBLE = 0.8  # of the best count's support
 _FIRST_CANDIDATES = 40
 _MANY = 24
 _EVERY_COUNT = 20  # beyond this, the counts that are tried lie 10% apart
@@ -33,8 +35,13 @@ class Evidence(NamedTuple):
     def best(self) -> int:
         return int(self.counts[self.support.argmax()])
 
+    @property
+    def plausible(self) -> Array:
+        return self.counts[self.support > _PLAUSIBLE]
+
 
 def weigh_counts(pool: Pool, seed: int) -> Evidence:
+    progress("weighing the number of clusters")
     if pool.two_sided:
         graph = SpanGraph(pool, seed).graph
         most = _limited(MOST_CANDIDATES, pool)
@@ -58,7 +65,7 @@ def _by_likelihood(projection: Projection, shifts: Array | None, seed: int) -> E
     """With categories there is no graph to go by."""
     fitter, pool, scores = MixtureFitter(projection), projection.pool, [-np.inf]
     for count in range(2, _limited(_FIRST_CANDIDATES, pool) + 1):
-        likelihood = fitter.fit(count, shifts, [], np.random.default_rng(seed)).likelihood
+        likelihood = fitter.fit(count, shifts, np.random.default_rng(seed)).likelihood
         scores.append(likelihood - pool.tuning.class_cost * count)
         if count > np.argmax(scores) + 3:
             break

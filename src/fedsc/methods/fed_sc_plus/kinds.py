@@ -1,6 +1,7 @@
 """What each kind of data needs, and the signs that data is of another kind than was said."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +15,7 @@ from fedsc.numerics.standardising import moments, reciprocal
 Kind = Literal["signal", "counts", "table", "embedding"]
 
 LIBRARY_SIZE = 10_000
-_PROBED = 200
+_PROBED = 200  # records that show the kind
 _MANY_GENES = 50
 _MOST_IN_TABLE = 500
 
@@ -74,14 +75,42 @@ def normalised(points: Points, kind: Kind | None) -> Points:
     return KINDS[kind or "signal"].normalised(points)
 
 
-def check_kind(points: Points, kind: Kind | None) -> None:
-    """A kind that was left out must not decide the answer. One that was given is only doubted."""
-    if points.shape[0] and (likely := _likely_kind(points, kind or "signal")):
-        if kind is None:
-            raise InputError(
-                f"{_SIGNS[likely]}, and kind is not set; give kind: {likely} (in Python, "
-                f'kind="{likely}"), or kind: signal if all features are one measurement'
-            )
+def sampled(devices: Iterable[Points], count: int = 1) -> Array:
+    """Enough records to judge the kind by, evenly from each of `count` devices of one width."""
+    each = math.ceil(_PROBED / count)
+    parts = [points[:: math.ceil(points.shape[0] / each)] for points in devices if points.shape[0]]
+    return np.vstack([dense(part) for part in parts]) if parts else np.empty((0, 0))
+
+
+def likely_kind(sample: Array, given: Kind = "signal") -> Kind:
+    """The kind that the records look like, if that is plainly not the one `given`."""
+    if given == "signal" and np.isnan(sample).any():
+        return "table"
+    if given not in ("signal", "counts") or len(sample) < 10:
+        return given
+    whole = np.array_equal(sample[:20], np.rint(sample[:20]))
+    if given == "counts":
+        return "embedding" if not whole and sample.max() < np.log(100 * LIBRARY_SIZE) else given
+    if whole and _like_counts(sample):
+        return "counts"
+    return "table" if sample.shape[1] <= _MOST_IN_TABLE and _like_a_table(sample) else given
+
+
+def require_signal(likely: Kind) -> None:
+    """A kind that was left out must not decide the answer.
+
+    Judge it once, from all devices: one device's few records can look like anything.
+    """
+    if likely != "signal":
+        raise InputError(
+            f"{_SIGNS[likely]}, and kind is not set; give kind: {likely} (in Python, "
+            f'kind="{likely}"), or kind: signal if all features are one measurement'
+        )
+
+
+def doubt_kind(points: Points, kind: Kind) -> None:
+    """A kind that was given is only doubted."""
+    if kind in ("signal", "counts") and (likely := likely_kind(sampled([points]), kind)) != kind:
         warn(f"{_SIGNS[likely]}, but the kind is {kind}; if that is so, give --kind {likely}")
 
 
@@ -91,20 +120,6 @@ _SIGNS = {
     "embedding": "the values are small fractions, as if already normalised (an .h5ad file may have "
     "the raw counts in a --layer)",
 }
-
-
-def _likely_kind(points: Points, kind: Kind) -> Kind | None:
-    if kind == "signal" and np.isnan(points.sum()):
-        return "table"
-    if kind not in ("signal", "counts") or points.shape[0] < 10:
-        return None
-    probe = dense(points[:: 1 + points.shape[0] // _PROBED])
-    whole = np.array_equal(probe[:20], np.rint(probe[:20]))
-    if kind == "counts":
-        return "embedding" if not whole and probe.max() < np.log(100 * LIBRARY_SIZE) else None
-    if whole and _like_counts(probe):
-        return "counts"
-    return "table" if probe.shape[1] <= _MOST_IN_TABLE and _like_a_table(probe) else None
 
 
 def _like_counts(whole: Array) -> bool:

@@ -1,7 +1,11 @@
 """On the device: label points from the reply.
 
 A reply has `labels`, the cluster of each of the device's pieces. Unless `reply` is `labels`, it has
-a scorer (see `scoring`), and with a mixture the device's class `shares`.
+a scorer (see `scoring`), and `mixes_differ`: whether the devices hold the clusters in different
+shares.
+
+A record is labelled by the scorer alone, just as it would be on any other device. Only a device
+that really differs from the study (see `mixes`) also draws on its context.
 """
 
 import numpy as np
@@ -11,6 +15,7 @@ from scipy.special import softmax
 from fedsc.errors import warn_count
 from fedsc.federation.messages import LocalState, Reply
 from fedsc.federation.pieces import warn_unlabelled
+from fedsc.methods.fed_sc_plus.mixes import rejects_shares
 from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, coordinates, recipe_of
 from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
@@ -23,25 +28,24 @@ _OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabi
 
 
 def relabel(points: Points, state: LocalState, reply: Reply, tuning: Tuning) -> tuple[Array, Array]:
-    """Weigh a point's own scores, its device's classes, its piece's label and its neighbours."""
-    if "shares" in reply:  # a mixture's posterior, which smoothing would turn into a mere score
-        return predict(points, state, reply)
+    """Label the points that were summarized."""
     nodes = state["nodes"]
     present, first = np.unique(nodes, return_index=True)
-    first = first[present >= 0]
+    first = first[present >= 0]  # a point for each node of the device's graph
     if not len(first) or not _can_label(reply):
         warn_unlabelled(np.count_nonzero(nodes >= 0))
         return np.full(len(nodes), UNASSIGNED), np.zeros(len(nodes), np.float32)
+    piece_labels = look_up(reply["labels"], state["pieces"][first])
     if _has_scorer(reply):
-        distinct = points if len(first) == len(nodes) else points[first]
-        likelihoods = _likelihoods(distinct, state, reply)
-        beliefs = with_own_shares(likelihoods, _piece_shares(state, reply, likelihoods.shape[1]))
+        likelihoods = _likelihoods(points, state, reply)[first]
+        beliefs = with_common_shares(likelihoods, reply)
+        if _differs(np.bincount(beliefs.argmax(axis=1), minlength=beliefs.shape[1]), reply):
+            beliefs = _with_own_shares(likelihoods, _piece_shares(state, reply, beliefs.shape[1]))
+            if "slopes" not in reply:  # smoothing would turn a posterior into a mere score
+                beliefs = _with_neighbours(beliefs, piece_labels, state, tuning)
     else:
         beliefs = np.zeros((len(first), reply["labels"].max() + 1))
-    if len(reply["labels"]):
-        beliefs *= 1 - tuning.piece_vote
-        beliefs[np.arange(len(first)), reply["labels"][state["pieces"][first]]] += tuning.piece_vote
-        beliefs = _smoothed(beliefs, state, tuning)
+        beliefs = _with_neighbours(beliefs, piece_labels, state, tuning)
     labels, confidence = _decide(beliefs)
     return look_up(labels, nodes), look_up(confidence, nodes, 0)
 
@@ -53,8 +57,12 @@ def predict(points: Points, state: LocalState, reply: Reply) -> tuple[Array, Arr
         warn_unlabelled(size)
         return np.full(size, UNASSIGNED), np.zeros(size, np.float32)
     if _has_scorer(reply):
-        beliefs = _likelihoods(points, state, reply)
-        beliefs *= reply.get("shares", _piece_shares(state, reply, beliefs.shape[1]))
+        likelihoods = _likelihoods(points, state, reply)
+        n_clusters = likelihoods.shape[1]
+        if _differs(np.bincount(reply["labels"], state["sizes"], n_clusters), reply):
+            beliefs = likelihoods * _piece_shares(state, reply, n_clusters)
+        else:
+            beliefs = with_common_shares(likelihoods, reply)
     else:
         in_cluster = reply["labels"][:, None] == np.arange(reply["labels"].max() + 1)
         beliefs = _likelihoods(points, state, _own_scorer(state)) @ in_cluster
@@ -66,8 +74,20 @@ def embed(points: Points, state: LocalState, reply: Reply) -> Array | None:
     return coordinates(Scaled.of(points, state, reply), reply) if _has_scorer(reply) else None
 
 
-def with_own_shares(likelihoods: Array, expected: Array) -> Array:
-    """A device holds few classes: EM for their shares, held halfway to those `expected`."""
+def with_common_shares(likelihoods: Array, scorer: Arrays) -> Array:
+    """Before 0.3.0, the reply for a graph's clusters had no shares."""
+    return likelihoods * scorer.get("shares", 1)
+
+
+def _differs(counts: Array, reply: Reply) -> bool:
+    """Whether the device, with `counts` records in each cluster, may draw on its context."""
+    if "mixes_differ" not in reply:  # from 0.2.0 or before; a mixture's shares are the device's
+        return "shares" not in reply
+    return bool(reply["mixes_differ"][0]) and rejects_shares(counts, reply["shares"])
+
+
+def _with_own_shares(likelihoods: Array, expected: Array) -> Array:
+    """EM for the device's class shares, held halfway to those `expected`."""
     beliefs = likelihoods
     for _ in range(_SHARE_STEPS):
         beliefs = likelihoods * (beliefs.mean(axis=0) + expected)
@@ -120,6 +140,17 @@ def _piece_shares(state: LocalState, reply: Reply, n_clusters: int) -> Array:
     """The clusters' shares of the device by its pieces' labels, as if one point were unknown."""
     counts = np.bincount(reply["labels"], state["sizes"], n_clusters) + 1 / n_clusters
     return counts / counts.sum()
+
+
+def _with_neighbours(
+    beliefs: Array, piece_labels: Array, state: LocalState, tuning: Tuning
+) -> Array:
+    """Add a vote for the label of each node's piece, and smooth over the device's graph."""
+    if piece_labels.min() < 0:  # the device was too small to have pieces, or a graph
+        return beliefs
+    beliefs = beliefs * (1 - tuning.piece_vote)
+    beliefs[np.arange(len(beliefs)), piece_labels] += tuning.piece_vote
+    return _smoothed(beliefs, state, tuning)
 
 
 def _smoothed(beliefs: Array, state: LocalState, tuning: Tuning) -> Array:

@@ -1,8 +1,11 @@
 """On the server: a mixture model, fitted to the pieces' sums.
 
-Within a class, numbers are independent Gaussians and categories multinomials. Each device has its
-own class shares and, if asked for, a shift. All of a piece's records share one responsibility, so
-their mean log-likelihood follows from its moments (Verbeek, Nunnink and Vlassis, 2006).
+Within a class, numbers are independent Gaussians and categories multinomials. If asked for, each
+device has a shift. All of a piece's records share one responsibility, so their mean log-likelihood
+follows from its moments (Verbeek, Nunnink and Vlassis, 2006).
+
+All devices have the same class shares. Shares that were fitted to one device's few, impure pieces
+would feed back on themselves, until the classes were the devices.
 """
 
 from dataclasses import dataclass
@@ -11,7 +14,7 @@ import numpy as np
 
 from fedsc.methods.fed_sc_plus.columns import column_features
 from fedsc.methods.fed_sc_plus.pool import Projection
-from fedsc.numerics.diffusion import members
+from fedsc.numerics.groups import members
 from fedsc.numerics.kmeans import kmeans
 from fedsc.numerics.points import Array
 
@@ -29,7 +32,7 @@ class Mixture:
     curvatures: Array  # (classes, axes)
     slopes: Array
     constants: Array
-    shares: Array  # (devices, classes)
+    shares: Array  # (classes,)
     shifts: Array  # (devices, axes)
     labels: Array  # of the pieces
     likelihood: float  # the mean log-likelihood of a record
@@ -50,26 +53,24 @@ class MixtureFitter:
         features = column_features(pool.settings.levels, len(squares))[levels]
         self.siblings = (features[:, None] == features).astype(np.float64)
 
-    def fit(
-        self,
-        count: int,
-        shifts: Array | None,
-        guesses: list[tuple[Array, Array | None]],
-        rng: np.random.Generator,
-    ) -> Mixture:
-        """The likeliest of EM from k-means, and from `guesses` at the labels and shifts.
+    def fit(self, count: int, shifts: Array | None, rng: np.random.Generator) -> Mixture:
+        """EM from several k-means starts: of the likeliest results, the most typical.
 
-        With `shifts`, those are where k-means starts, and they are fitted too.
+        Where classes overlap, many results are about as likely, and chance would decide which one
+        comes first. With `shifts`, those are where k-means starts, and they are fitted too.
         """
         first = self.unshifted if shifts is None else shifts
         points = (self.means - first[self.devices]) * self.seen
         starts = np.clip(_MOST_WORK // (len(points) * count), 1, self.tuning.starts)
-        guesses = [*((kmeans(points, count, rng, 1)[0], first) for _ in range(starts)), *guesses]
         runs = [
-            self._run(np.eye(count)[labels], first if moved is None else moved, shifts is not None)
-            for labels, moved in guesses
+            self._run(np.eye(count)[kmeans(points, count, rng, 1)[0]], first, shifts is not None)
+            for _ in range(starts)
         ]
-        return max(runs, key=lambda run: (len(np.unique(run.labels)), run.likelihood))
+        used = [len(np.unique(run.labels)) for run in runs]
+        runs = [run for run, classes in zip(runs, used, strict=True) if classes == max(used)]
+        best = max(run.likelihood for run in runs)
+        runs = [run for run in runs if run.likelihood > best - self.tuning.likelihood_tie]
+        return runs[_medoid([run.labels for run in runs], count)]
 
     def refine(self, labels: Array, shifts: Array | None) -> Mixture:
         """EM from these labels alone."""
@@ -77,19 +78,20 @@ class MixtureFitter:
         return self._run(np.eye(labels.max() + 1)[labels], first, shifts is not None)
 
     def _run(self, responsibilities: Array, shifts: Array, shifting: bool) -> Mixture:
-        likelihood, moved = -np.inf, shifts
+        objective, moved = -np.inf, shifts
         for _ in range(_MOST_STEPS):
-            shifts, before = moved, likelihood
+            shifts, before = moved, objective
             means = self.means - shifts[self.devices]
             sums, squares = self.seen * means, self.seen * (means**2 + self.within)
-            *terms, shares = self._m_step(responsibilities * self.weights, sums, squares)
-            responsibilities, likelihood = self._e_step(terms, shares, sums, squares)
-            if abs(likelihood - before) < _TOLERANCE:
+            masses = responsibilities * self.weights
+            curvatures, slopes, constants, shares = self._m_step(masses, sums, squares)
+            scores = squares @ curvatures.T + sums @ slopes.T + self.seen @ constants.T
+            responsibilities, objective = self._e_step(self.tuning.piece_evidence * scores, shares)
+            if abs(objective - before) < _TOLERANCE * self.tuning.piece_evidence:
                 break
             if shifting:
-                moved = self._shifts(responsibilities, *terms[:2])
-        curvatures, slopes, constants = terms
-        labels = responsibilities.argmax(axis=1)
+                moved = self._shifts(responsibilities, curvatures, slopes)
+        labels, likelihood = responsibilities.argmax(axis=1), self._e_step(scores, shares)[1]
         return Mixture(curvatures, slopes, constants, shares, shifts, labels, likelihood)
 
     def _m_step(self, masses: Array, sums: Array, squares: Array) -> tuple[Array, ...]:
@@ -111,16 +113,12 @@ class MixtureFitter:
             logs * self.chances,
         )
 
-        shares = self.by_device @ masses
-        overall = shares.sum(axis=0) + 1
-        shares += overall / overall.mean()  # as if each device had a record more of each class
-        return curvatures, slopes, constants, shares / shares.sum(axis=1, keepdims=True)
+        totals = masses.sum(axis=0) + 1  # so that no class has a share of 0
+        return curvatures, slopes, constants, totals / totals.sum()
 
-    def _e_step(
-        self, terms: list[Array], shares: Array, sums: Array, squares: Array
-    ) -> tuple[Array, float]:
-        scores = squares @ terms[0].T + sums @ terms[1].T + self.seen @ terms[2].T
-        scores += np.log(shares)[self.devices]
+    def _e_step(self, scores: Array, shares: Array) -> tuple[Array, float]:
+        """From (pieces, classes) log-likelihoods: the responsibilities, and the mean evidence."""
+        scores = scores + np.log(shares)
         best = scores.max(axis=1, keepdims=True)
         odds = np.exp(scores - best)
         totals = odds.sum(axis=1, keepdims=True)
@@ -133,3 +131,12 @@ class MixtureFitter:
         return (
             self.numbers * (self.by_device @ pulls) / (self.by_device @ (counts * precisions) + 1)
         )
+
+
+def _medoid(labellings: list[Array], count: int) -> int:
+    """The labelling that agrees best with the others, by the Fowlkes–Mallows index."""
+    indicators = np.hstack([np.eye(count, dtype=np.float32)[labels] for labels in labellings])
+    overlaps = (indicators.T @ indicators).astype(np.float64)
+    pairs = (overlaps**2).reshape(len(labellings), count, -1, count).sum(axis=(1, 3))
+    own = np.sqrt(pairs.diagonal())
+    return int(np.argmax((pairs / np.outer(own, own)).sum(axis=1)))

@@ -3,7 +3,6 @@
 Besides a scorer (see `scoring`), and `kind` and `private` as in a device's state:
 
 means      (clusters, features)  on the study's scale
-shares     (clusters,)           of the study's records
 fit        (1,)                  their root mean square distance from their clusters, by feature
 shiftable  (features,)           if the study corrected for batches: 1 where a feature may shift
 """
@@ -17,9 +16,9 @@ from fedsc.errors import warn
 from fedsc.federation.messages import ServerState
 from fedsc.methods.fed_sc_plus.candidates import Choice
 from fedsc.methods.fed_sc_plus.kinds import KINDS
-from fedsc.methods.fed_sc_plus.labelling import decide_each, with_own_shares
+from fedsc.methods.fed_sc_plus.labelling import decide_each, with_common_shares
 from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, coordinates, explained
-from fedsc.numerics.diffusion import members
+from fedsc.numerics.groups import group_means, members, site_shifts
 from fedsc.numerics.points import Array, Points, squared_lengths
 from fedsc.numerics.standardising import Standardised, reciprocal
 
@@ -38,18 +37,16 @@ class Applied(NamedTuple):
 def describe_clusters(choice: Choice, scorer: dict[str, Array]) -> dict[str, Array]:
     pool, labels, shifts = choice.projection.pool, choice.winner.labels, choice.winner.shifts
     points, devices, settings = pool.means, pool.devices, pool.settings
-    seen = pool.seen if len(pool.seen) > 1 else np.ones((len(points), 1), np.float32)
-    counts = (pool.weights[:, None] * seen).astype(np.float32)
-
-    def averages(values: Array, groups: Array) -> Array:
-        return members(groups) @ (counts * values) * reciprocal(members(groups) @ counts)
-
-    if shifts is not None:  # also off the axes, where the candidates did not look
+    has_gaps = len(pool.seen) > 1
+    seen = pool.seen if has_gaps else np.ones((len(points), 1), np.float32)
+    counts = pool.weights[:, None] * seen
+    weights = counts if has_gaps else pool.weights
+    if shifts is not None:
         points = points - (shifts @ choice.projection.axes.T)[devices]
-        points -= (
-            pool.numbers * averages(points - averages(points, labels)[labels], devices)[devices]
-        )
-    means = averages(points, labels).astype(np.float32)
+        # Also off the axes, where the candidates did not look.
+        residuals = (points - group_means(points, labels, weights)[labels]) * np.ceil(seen)
+        points -= (pool.numbers * site_shifts(residuals, devices, labels, pool.weights))[devices]
+    means = group_means(points, labels, weights).astype(np.float32)
     if "owners" in scorer:
         axes = Scaled(Standardised(pool.vectors, np.zeros(points.shape[1])), pool.seen)
         own = explained(axes, scorer)[np.arange(len(pool.owners)), labels[pool.owners]]
@@ -62,7 +59,6 @@ def describe_clusters(choice: Choice, scorer: dict[str, Array]) -> dict[str, Arr
         "kind": np.array([list(KINDS).index(settings.kind or "signal")], np.uint8),
         "private": np.array([settings.epsilon is not None], np.uint8),
         "means": means,
-        "shares": np.bincount(labels, pool.weights) / pool.weights.sum(),
         "fit": np.sqrt([variance]),
     }
     if shifts is not None:
@@ -87,21 +83,24 @@ def apply_model(points: Points, model: Arrays) -> Applied:
             f"their own; they are labelled as they are, so give {FEWEST_SHIFTED} or more at once"
         )
     likelihoods = softmax(cluster_scores(records, model), axis=1)
-    labels, confidence = decide_each(with_own_shares(likelihoods, model["shares"]), points, model)
+    labels, confidence = decide_each(with_common_shares(likelihoods, model), points, model)
     return Applied(labels, confidence, _fit(records, labels, model), coordinates(records, model))
 
 
 def fitted_shift(records: Scaled, model: Arrays) -> Array:
-    """The mean residual from the clusters, in turn with the labels that it gives."""
-    size = records.rows.points.shape[0]
-    seen, means = np.broadcast_to(records.seen, (size, len(model["shiftable"]))), model["means"]
+    """One device's shift, where the clusters' means are known: the records' mean residual.
+
+    It is found in turn with the labels that it gives, starting from the study's own mix.
+    """
+    size, means = records.rows.points.shape[0], model["means"]
+    seen = records.seen if len(records.seen) > 1 else np.ones((size, 1), np.float32)
     total = records.rows.combined(np.ones((1, size), np.float32))[0]
     factors = model["shiftable"] * reciprocal(seen.sum(axis=0))
     shift = (total - seen.sum(axis=0) * (model["shares"] @ means)) * factors
     for _ in range(_SHIFT_STEPS):
-        by_cluster = members(cluster_scores(records.less(shift), model).argmax(axis=1))
-        counts = by_cluster @ seen if len(records.seen) > 1 else by_cluster.sum(axis=1)[:, None]
-        shift = (total - (counts * means[: len(counts)]).sum(axis=0)) * factors
+        labels = cluster_scores(records.less(shift), model).argmax(axis=1)
+        counts = members(labels, len(means)) @ seen
+        shift = (total - (counts * means).sum(axis=0)) * factors
     return shift.astype(np.float32)
 
 

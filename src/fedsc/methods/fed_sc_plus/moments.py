@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fedsc.federation.audit import LOWEST_FLOOR
 from fedsc.federation.blur import Blur, record_worth
+from fedsc.federation.pieces import LOWEST_FLOOR
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.numerics.standardising import reciprocal, weighted_mean
 

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.methods.fed_sc_plus.pool import Pool, Projection, axis_count
-from fedsc.numerics.diffusion import cluster_means, diffusion_clustering
+from fedsc.numerics.diffusion import diffusion_clustering
 from fedsc.numerics.graphs import coefficient_graph, edge_list, neighbour_graph
+from fedsc.numerics.groups import group_means
 from fedsc.numerics.homotopy import solve_lassos
 from fedsc.numerics.linkage import AverageLinkage
 from fedsc.numerics.neighbours import strongest_in
@@ -64,12 +65,12 @@ class MeanGraph:
 
     def scorer(self, labels: Array) -> dict[str, Array]:
         """A linear score for each cluster, after Fisher: a log-probability up to a constant."""
-        means = cluster_means(self.centred, labels, self.pool.weights)
+        means = group_means(self.centred, labels, self.pool.weights)
         residuals = self.centred - means[labels]
         metric = whitening(residuals.T @ residuals + _TOTAL_SHARE * self.centred.T @ self.centred)
         points = homogeneous(self.centred @ metric, self.tuning.height)
         typical = max(np.median(np.linalg.norm(points, axis=1)), 1e-20)
-        directions = unit_rows(cluster_means(points, labels, self.pool.weights))
+        directions = unit_rows(group_means(points, labels, self.pool.weights))
         directions *= self.tuning.sharpness / typical
         slopes = directions[:, :-1] @ metric.T @ self.axes.T
         return {

@@ -1,6 +1,10 @@
-"""On the server: the pieces of many devices, on one scale."""
+"""On the server: the pieces of many devices in one table, on one scale.
+
+The method clusters this table, and the verdict judges the clusters on it.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,23 +13,25 @@ from scipy import sparse
 from fedsc.federation.messages import Upload
 from fedsc.federation.pieces import LINK_LEVELS
 from fedsc.methods.fed_sc_plus.columns import level_columns, logged
+from fedsc.methods.fed_sc_plus.dependence import single_class
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
+from fedsc.numerics.groups import group_means
 from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.standardising import reciprocal, weighted_mean
 from fedsc.numerics.whitening import leading_axes
-from fedsc.verdict.dependence import single_class
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Pieces are numbered in order of device."""
+    """Pieces are numbered in order of device, and every device has at least one."""
 
     settings: FedSCPlusSettings
     tuning: Tuning
+    uploads: list[Upload]
     scaling: dict[str, Array]  # `cofactors`, `centre` and `factors`; signals need none
     vectors: Array  # as they came
     owners: Array  # the piece of each vector
@@ -33,6 +39,7 @@ class Pool:
     seen: Array  # the share of each piece that has each value; one row if there are no gaps
     within: Array  # of each device: each feature's variance about its pieces' means, scaled
     discrete: Array  # which columns have a few whole numbers at every device
+    sizes: Array  # of each piece, as claimed
     weights: Array  # the sizes, bounded
     devices: Array  # of each piece
     links: Graph
@@ -41,7 +48,6 @@ class Pool:
 
     @classmethod
     def of(cls, uploads: list[Upload], settings: FedSCPlusSettings, tuning: Tuning) -> Self:
-        """Each upload must have a piece."""
         counts = [len(upload["sizes"]) for upload in uploads]
         offsets = np.cumsum([0, *counts[:-1]])
         devices = np.repeat(np.arange(len(uploads)), counts)
@@ -56,27 +62,35 @@ class Pool:
         scaling: dict[str, Array] = {}
         if settings.recipe.subspaces:  # the mean of records of length 1 is shorter as they scatter
             left = np.maximum(1 - np.bincount(owners, squared_lengths(vectors)), 0)
-            within = (np.bincount(devices, weights * left) / totals)[:, None] * seen / seen.size
+            within = group_means(left, devices, weights)[:, None] * seen / seen.size
         else:
             scaling, within = _scaling(uploads, totals, settings)
-        links = sparse.csr_array(sparse.block_diag([u["links"] for u in uploads])) / LINK_LEVELS
-        links.eliminate_zeros()
         return cls(
             settings=settings,
             tuning=tuning,
+            uploads=uploads,
             scaling=scaling,
             vectors=vectors,
             owners=owners,
             means=np.concatenate([scaled_means(upload, scaling) for upload in uploads]),
             seen=seen,
             within=within,
-            discrete=np.min([upload.get("discrete", 0 * seen[0]) for upload in uploads], axis=0),
+            discrete=np.all([upload.get("discrete", 0 * seen[0]) for upload in uploads], axis=0),
+            sizes=sizes,
             weights=weights,
             devices=devices,
-            links=links,
+            links=_links(uploads, offsets, len(sizes)),
             single_class=single_class(uploads),
             two_sided=bool(np.average([u["two_sided"][0] for u in uploads], weights=totals) > 0.5),
         )
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind or "signal"
+
+    @property
+    def private(self) -> bool:
+        return self.settings.epsilon is not None
 
     @property
     def starts(self) -> Array:
@@ -87,6 +101,47 @@ class Pool:
     def numbers(self) -> Array:
         """Which columns are not levels of a category."""
         return ~level_columns(self.settings.levels, self.means.shape[1])
+
+    @cached_property
+    def totals(self) -> Array:
+        """The size of each device."""
+        return np.bincount(self.devices, self.sizes)
+
+    @cached_property
+    def scatter(self) -> Array:
+        """Of each device's records about their pieces' means: a typical feature's deviation."""
+        return np.sqrt(self.within.mean(axis=1))
+
+    @cached_property
+    def device_means(self) -> Array:
+        """(devices, features), scaled."""
+        return group_means(self.means, self.devices, self.sizes)
+
+    @cached_property
+    def measured_means(self) -> Array:
+        """Each piece's, in the features' own units, with NaN for a gap."""
+        return np.concatenate([piece_means(upload) for upload in self.uploads])
+
+    @cached_property
+    def measured_moments(self) -> tuple[Array, Array]:
+        """Each device's mean and deviation of each feature, in the feature's own unit.
+
+        Both are (devices, features), with NaN where a device says nothing of a feature.
+        """
+        if not self.scaling:  # records have length 1, and their spread is not sent
+            centres = self.device_means
+            variances = np.maximum(1 - squared_lengths(centres), 0) / centres.shape[1]
+            return centres, np.broadcast_to(np.sqrt(variances)[:, None], centres.shape)
+        centres = np.array([upload["centre"] for upload in self.uploads])
+        spreads = np.array([upload["spread"] for upload in self.uploads])
+        seen = group_means(self.seen, self.devices) > 0 if len(self.seen) > 1 else self.seen > 0
+        return np.where(seen, centres, np.nan), np.where(seen, spreads, np.nan)
+
+    def counts(self, labels: Array) -> Array:
+        """(clusters, devices): the records in the pieces that have each label."""
+        counts = np.zeros((labels.max() + 1, len(self.uploads)))
+        np.add.at(counts, (labels, self.devices), self.sizes)
+        return counts
 
 
 @dataclass(frozen=True)
@@ -127,6 +182,18 @@ def scaled_means(upload: Upload, scaling: dict[str, Array]) -> Array:
         return piece_means(upload)
     means = (_moments(upload, scaling["cofactors"])[0] - scaling["centre"]) * scaling["factors"]
     return np.where(np.isnan(means), 0, means).astype(np.float32)
+
+
+def _links(uploads: list[Upload], offsets: Array, size: int) -> Graph:
+    """The devices' links as one block-diagonal graph. `offsets` has each device's first piece."""
+    rows, columns, shares = [], [], []
+    for upload, offset in zip(uploads, offsets, strict=True):
+        one, other = np.nonzero(upload["links"])
+        rows.append(one + offset)
+        columns.append(other + offset)
+        shares.append(upload["links"][one, other] / LINK_LEVELS)
+    ends = np.concatenate(rows), np.concatenate(columns)
+    return sparse.csr_array((np.concatenate(shares), ends), shape=(size, size))
 
 
 def _scaling(

@@ -5,6 +5,7 @@ A scorer is a few named arrays. Replies and the model hold one.
 cofactors, centre, factors  (features,)  to the study's common scale; signals have none
 shift       (features,)           the device's own, on that scale, under batch correction
 axes        (features, axes)      that all devices share; signals have none
+shares      (clusters,)           of the study's records
 and one of
 prototypes, offsets               a linear score for each cluster
 prototypes, owners                an orthonormal basis of each cluster, and each axis's cluster

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from fedsc.federation.pieces import merge_small_pieces, piece_links
 from fedsc.numerics.components import component_labels
-from fedsc.numerics.diffusion import cluster_means
 from fedsc.numerics.graphs import csr_parts, edge_list
+from fedsc.numerics.groups import group_means
 from fedsc.numerics.neighbours import QUERY_BLOCK, strongest
 from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.spectral import spectral_clustering
@@ -89,7 +89,7 @@ def _topped_up(pieces: Array, points: Array, least: int) -> Array:
     """
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    centres = cluster_means(points, np.unique_inverse(pieces)[1])
+    centres = group_means(points, np.unique_inverse(pieces)[1])
     costs = squared_lengths(centres)[:, None] - 2 * centres @ points.T
     # A piece that would be largely filled up with strangers is better left out.
     while (sizes := np.bincount(costs.argmin(axis=0), minlength=len(costs))).min() < _OWN * least:

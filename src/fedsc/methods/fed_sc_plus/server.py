@@ -7,26 +7,40 @@ from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.federation.pieces import MOST_COMPARED
 from fedsc.methods.fed_sc_plus.candidates import Choice, choose
 from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, Evidence, weigh_counts
+from fedsc.methods.fed_sc_plus.mixes import mixes_differ
 from fedsc.methods.fed_sc_plus.model import FEWEST_SHIFTED, PREFIX, describe_clusters, fitted_shift
+from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
 from fedsc.methods.fed_sc_plus.pool import Pool, scaled_means
 from fedsc.methods.fed_sc_plus.private import mean_noise
 from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, explained
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
 from fedsc.methods.fed_sc_plus.tuning import Tuning
-from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
+from fedsc.methods.fed_sc_plus.uploads import first_rows
 from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array
 from fedsc.numerics.standardising import Standardised
-from fedsc.verdict.gaps import beyond_chance
-from fedsc.verdict.odd_sites import Oddity, oddities
-from fedsc.verdict.pieces import Pieces
 
-_PLAUSIBLE = 0.8  # of the best count's support
+_UNASKED_CORRECTION = """\
+the sites' records are shifted against each other, and the data cannot say why. Choose one of:
+  --batch auto  if the sites measure differently: the shift is taken out
+  --batch off   if their records really differ: it stays, and may set clusters apart
+In Python, that is batch="auto" or batch="off". No site has to prepare anything again."""
 
 
 def combine(
     uploads: list[Upload], settings: FedSCPlusSettings, rng: np.random.Generator, tuning: Tuning
 ) -> tuple[list[Reply], ServerState]:
+    """The state has, besides what `ServerState` names:
+
+    pooled           (devices,)  whether its pieces had a part in making the clusters
+    odd              (devices,)  its `Oddity`
+    seed             (1,)        of the clustering, with which `count_evidence` repeats it
+    mixture, batch_corrected, mixes_differ  (1,)  what was found
+    batch_evidence   (2,)        the devices' agreement as they came, and each centred
+    candidates, evidence         with `auto`: numbers of clusters, and the support for each
+    mean_noise       (pieces,)   under ε
+    model_…                      the model, unless replies hold only labels
+    """
     counts = np.array([len(upload["sizes"]) for upload in uploads])
     estimate = settings.n_clusters == "auto"
     n_clusters = 1 if estimate else settings.required_clusters()
@@ -34,17 +48,18 @@ def combine(
         raise _too_few_pieces(counts, settings)
     seed = int(rng.integers(2**63))  # one for all, so that `auto` equals naming the L it finds
     pooled, odd = _sample(counts, rng), np.zeros(len(uploads), np.uint8)
-    pieces = Pieces.of([uploads[device] for device in pooled], piece_means, settings)
-    odd[pooled] = oddities(pieces)
-    if odd.any() and counts[usual := pooled[odd[pooled] == 0]].sum() >= n_clusters:
-        pooled, pieces = usual, Pieces.of([uploads[d] for d in usual], piece_means, settings)
     pool = Pool.of([uploads[device] for device in pooled], settings, tuning)
+    odd[pooled] = oddities(pool)
+    usual = pooled[odd[pooled] == Oddity.NONE]
+    if odd.any() and counts[usual].sum() >= n_clusters:
+        pooled, pool = usual, Pool.of([uploads[device] for device in usual], settings, tuning)
+    state = ServerState(
+        pooled=np.isin(np.arange(len(uploads)), pooled), odd=odd, seed=np.array([seed])
+    )
 
-    evidence = Evidence(np.empty(0, int), np.empty(0))
-    if estimate or counts.sum() <= tuning.few_pieces:
-        progress("weighing the number of clusters")
-        evidence = weigh_counts(pool, seed)
     if estimate:
+        evidence = weigh_counts(pool, seed)
+        state |= {"candidates": evidence.counts, "evidence": evidence.support}
         n_clusters = evidence.best
         warn_count(
             n_clusters * (n_clusters == MOST_CANDIDATES),
@@ -53,33 +68,31 @@ def combine(
     progress("clustering the pieces")
     choice = choose(pool, n_clusters, seed)
     winner = choice.winner
-    scorer = (
-        pool.scaling | winner.scorer() | ({"axes": choice.projection.axes} if pool.scaling else {})
-    )
+    if winner.shifts is not None and settings.batch is None:
+        raise InputError(_UNASKED_CORRECTION)
+    scorer = choice.scorer()
     model = describe_clusters(choice, scorer)
-    trusted = beyond_chance(pieces, winner.labels)
+    differ = np.array([mixes_differ(pool.devices, winner.labels)], np.uint8)
 
-    own = dict(zip(pooled.tolist(), _own_fields(choice), strict=True))
+    in_pool = dict(zip(pooled.tolist(), _own_fields(choice), strict=True))
     replies = []
     for device, upload in enumerate(uploads):
-        fields = own.get(device) or _outsider_fields(upload, model, pool, odd[device])
-        reply = Reply(scorer | fields if settings.reply == "prototypes" else {})
-        reply["labels"] = fields["labels"].astype(np.int32)
-        replies.append(reply if trusted and not odd[device] else reply.distrusted())
+        fields = in_pool.get(device) or _outsider_fields(upload, model, pool, odd[device])
+        reply = Reply(labels=fields.pop("labels").astype(np.int32))
+        if settings.reply == "prototypes":
+            reply |= scorer | fields | {"mixes_differ": differ}
+        replies.append(reply.distrusted() if odd[device] else reply)
 
-    state = ServerState(
-        labels=np.concatenate([reply["labels"] for reply in replies]).astype(np.int64),
-        candidates=evidence.counts,
-        evidence=evidence.support,
-        estimates=evidence.counts[evidence.support > _PLAUSIBLE],
-        odd=odd,
-        mixture=np.array([winner.shares is not None]),
-        batch_corrected=np.array([winner.shifts is not None]),
-        batch_evidence=np.array(choice.agreement[:2]),
-    )
+    state |= {
+        "labels": np.concatenate([reply["labels"] for reply in replies]).astype(np.int64),
+        "mixture": np.array([winner.shares is not None]),
+        "mixes_differ": differ,
+        "batch_corrected": np.array([winner.shifts is not None]),
+        "batch_evidence": np.array(choice.agreement[:2]),
+    }
     if winner.graph:
-        in_pool = np.repeat(np.isin(np.arange(len(uploads)), pooled), counts)
-        state["nodes"] = np.where(in_pool, np.cumsum(in_pool) - 1, UNASSIGNED)
+        is_node = np.repeat(state["pooled"], counts)
+        state["nodes"] = np.where(is_node, np.cumsum(is_node) - 1, UNASSIGNED)
         state |= graph_arrays(winner.graph())
     if settings.epsilon is not None:
         state["mean_noise"] = np.concatenate([mean_noise(upload, settings) for upload in uploads])
@@ -88,29 +101,42 @@ def combine(
     return replies, state
 
 
+def pool_of(uploads: list[Upload], settings: FedSCPlusSettings, state: ServerState) -> Pool:
+    """The pieces from which `combine` made the clusters of `state`."""
+    pooled = np.flatnonzero(state["pooled"])
+    return Pool.of([uploads[device] for device in pooled], settings, Tuning())
+
+
+def count_evidence(
+    uploads: list[Upload], settings: FedSCPlusSettings, state: ServerState
+) -> Evidence:
+    """What `auto` went by, or would have. It takes far longer than clustering with L given."""
+    if "evidence" in state:
+        return Evidence(state["candidates"], state["evidence"])
+    return weigh_counts(pool_of(uploads, settings, state), int(state["seed"][0]))
+
+
 def _own_fields(choice: Choice) -> list[dict[str, Array]]:
     """What differs between the replies to the pool's devices."""
     winner, devices = choice.winner, choice.projection.pool.devices
     own = [{"labels": part} for part in np.split(winner.labels, first_rows(devices)[1:])]
-    for device, fields in enumerate(own):
-        if winner.shifts is not None:
-            fields["shift"] = (choice.projection.axes @ winner.shifts[device]).astype(np.float32)
-        if winner.shares is not None:
-            fields["shares"] = winner.shares[device]
+    if winner.shifts is not None:
+        for fields, shift in zip(own, winner.shifts, strict=True):
+            fields["shift"] = (choice.projection.axes @ shift).astype(np.float32)
     return own
 
 
 def _outsider_fields(upload: Upload, model: Arrays, pool: Pool, oddity: int) -> dict[str, Array]:
     """For a device that is silent, odd or beyond the sample. Its pieces stand for its records."""
-    fields = {"shares": model["shares"]} if "slopes" in model else {}
     if not len(upload["sizes"]):
-        return fields | {"labels": np.empty(0)}
+        return {"labels": np.empty(0)}
     rows = upload["vectors"] if "owners" in model else scaled_means(upload, pool.scaling)
     seen = np.ceil(upload.get("seen", np.ones((1, rows.shape[1]))))
     pieces = Scaled(Standardised(rows, np.zeros(rows.shape[1])), seen)
     if "owners" in model:
         squares = np.add.reduceat(explained(pieces, model), first_rows(upload["owners"]), axis=0)
         return {"labels": squares.argmax(axis=1)}
+    fields = {}
     shifted = "shiftable" in model or oddity == Oddity.CENTRED
     if shifted and upload["sizes"].sum() >= FEWEST_SHIFTED:
         fields["shift"] = fitted_shift(pieces, {**model, "shiftable": pool.numbers})

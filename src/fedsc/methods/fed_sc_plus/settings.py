@@ -30,8 +30,12 @@ class FedSCPlusSettings(FederatedSettings):
         description="For a table: each feature's number of levels, or 0 for a number. A category "
         "takes a column of 0 and 1 for each level. It follows from the declared columns.",
     )
-    batch: Literal["auto", "on", "off"] = Field(
-        "auto", description="Whether the server corrects a shift of each device's records."
+    batch: Literal["auto", "on", "off"] | None = Field(
+        None,
+        description="Whether the server corrects a shift of each device's records. `auto` does "
+        "where the uploads show one: give it if devices measure differently, and `off` if their "
+        "records really differ. In a config it defaults to `off` for data that is dealt out, and "
+        "natural sites need it.",
     )
     min_cluster_size: int = Field(
         10,
@@ -58,7 +62,7 @@ class FedSCPlusSettings(FederatedSettings):
 
     @property
     def takes_gaps(self) -> bool:
-        return self.kind is None or self.recipe.columns  # without a kind, to say that it is needed
+        return self.recipe.columns
 
     @property
     def recipe(self) -> Recipe:

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from fedsc.methods.fed_sc_plus.piece_graph import with_links
 from fedsc.methods.fed_sc_plus.pool import Pool
-from fedsc.numerics.diffusion import diffusion_clustering, members
+from fedsc.numerics.diffusion import diffusion_clustering
 from fedsc.numerics.graphs import coefficient_graph
+from fedsc.numerics.groups import members
 from fedsc.numerics.points import Array, Graph, unit_rows
 from fedsc.numerics.spectral import Component
 from fedsc.numerics.subspaces import estimated_basis

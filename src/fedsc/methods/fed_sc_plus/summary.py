@@ -7,10 +7,12 @@ from fedsc.errors import InputError, progress
 from fedsc.federation.blur import Blur
 from fedsc.federation.messages import LocalState, Upload
 from fedsc.federation.method import lasso_seconds
+from fedsc.federation.order import in_canonical_order
 from fedsc.federation.pieces import LINK_LEVELS, piece_counts, piece_links
 from fedsc.federation.privacy import Budget
 from fedsc.methods.fed_sc_plus import segmentation
-from fedsc.methods.fed_sc_plus.kinds import KINDS, Recipe, check_kind
+from fedsc.methods.fed_sc_plus.dependence import dependence
+from fedsc.methods.fed_sc_plus.kinds import KINDS, Recipe, doubt_kind
 from fedsc.methods.fed_sc_plus.private import private_upload
 from fedsc.methods.fed_sc_plus.segmentation import LocalGraph
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
@@ -21,11 +23,11 @@ from fedsc.numerics.graphs import graph_arrays
 from fedsc.numerics.points import UNASSIGNED, Array, Directions, Graph, Points, distinct_directions
 from fedsc.numerics.standardising import distinct_rows
 from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK
-from fedsc.verdict.dependence import dependence
 
 _KEPT = ("vectors", "owners", "sizes", "two_sided", "centre", "spread")
 
 
+@in_canonical_order
 def summarize(
     points: Points,
     groups: Array | None,
@@ -34,7 +36,8 @@ def summarize(
     tuning: Tuning,
 ) -> tuple[LocalState, Upload]:
     _check_width(points, settings)
-    check_kind(points, settings.kind)
+    if settings.kind:
+        doubt_kind(points, settings.kind)
     distinct = _distinct_records(points, settings.recipe)
     size = distinct.points.shape[0]
     upload, pieces = empty_upload(points.shape[1], settings), np.full(points.shape[0], UNASSIGNED)

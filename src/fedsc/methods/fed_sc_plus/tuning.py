@@ -29,16 +29,19 @@ class Tuning:
     refits: int = 2  # of the devices' shifts to the clusters
 
     # The mixture
-    starts: int = 10
+    starts: int = 30
+    # The independent records that a piece is worth. At 1, small devices' classes melt together.
+    piece_evidence: float = 3.0
+    likelihood_tie: float = 0.15  # of a record; runs this close to the likeliest count as equal
     variance_pooling: float = 0.5  # how far a class's variances are pulled to the common ones
     most_unprojected: int = 40  # numbers; more are cut to their principal axes
 
     # The judge. Margins are in modularity.
     scatter_weight: float = 0.3  # of the logarithm of the pieces' scatter about their clusters
-    rival_margin: float = 0.12  # for the graph or the mixture, where the other suits the kind
+    mixture_margin: float = 0.12  # by which the mixture must beat the graph on principal axes
+    shift_level: float = 1e-3  # of the test that the devices' means differ at all
     # For a batch correction, from one asymmetry of the centred devices' agreement to another.
     shift_margins: tuple[tuple[float, float], tuple[float, float]] = (0.02, 0.1), (0.35, 0.03)
-    asymmetry_error: float = 0.2  # over the root of the number of pieces
     wide_gap: float = 1.4  # between clusters, over the widest within one
     clean_cut: float = 0.02  # share of the edges between subspaces
 
@@ -46,7 +49,6 @@ class Tuning:
     count_weights: tuple[float, ...] = 0.5, 2, 0.5, 0.5, 0.1
     class_cost: float = 0.3  # with categories: the log-likelihood that a class must add to a record
     clean_eigengap: float = 0.3  # from which subspaces are counted by it alone
-    few_pieces: int = 1000  # up to here the evidence is cheap enough to give unasked
 
     # Labelling by the graph's clusters
     sharpness: float = 18.0  # turns whitened cosines into log-probabilities

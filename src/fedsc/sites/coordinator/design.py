@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedsc.errors import InputError, Notes, warn
-from fedsc.methods.fed_sc_plus.kinds import check_kind
+from fedsc.methods.fed_sc_plus.kinds import doubt_kind
 from fedsc.readers import read_table
 from fedsc.readers.columns import Columns
 from fedsc.readers.columns_file import COLUMNS_START, declared, read_columns, write_columns
@@ -65,7 +65,7 @@ def init(
         if table:
             warn_if_too_small(settings, table, path)
             if study.preprocess == "none" and path == paths[0]:
-                check_kind(table.points, study.kind)
+                doubt_kind(table.points, study.kind)
 
 
 def _drafted(paths: Sequence[Path], options: ReadOptions, blank: Study) -> Columns:

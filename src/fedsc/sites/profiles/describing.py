@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.federation import blur
+from fedsc.numerics.hashing import row_hashes
 from fedsc.numerics.points import Array
 from fedsc.readers import Table
 from fedsc.sites.profiles.layout import Layout, Profile
@@ -40,8 +41,8 @@ def blurred_profile(
     donors = None if table.donors is None else np.unique_inverse(table.donors)[1]
     units = np.arange(len(labels)) if donors is None else donors
     # The outcomes seed the noise too, or correcting one would show in the difference.
-    outcomes = np.zeros(1) if table.outcomes is None else np.nan_to_num(table.outcomes, nan=np.inf)
-    rng = blur.secret_stream(table.points, labels, outcomes.astype(np.float32).view(np.int32))
+    outcomes = [] if table.outcomes is None else [row_hashes(table.outcomes).view(np.int64)]
+    rng = blur.secret_stream(table.points, labels, *outcomes)
     numbers, floor = blur.winsorised(numbers, donors), max(floor, blur.FEW)
     profile, sizes = layout.empty(clusters), np.bincount(labels[labels >= 0], minlength=clusters)
     profile["sizes"] = without_small(sizes, sizes.sum(), rng)

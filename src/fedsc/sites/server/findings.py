@@ -14,7 +14,8 @@ from fedsc.atomic import write_text
 from fedsc.errors import progress
 from fedsc.federation.messages import ServerState, Upload
 from fedsc.federation.round import Round
-from fedsc.methods.fed_sc_plus.uploads import piece_means
+from fedsc.methods.fed_sc_plus.counting import Evidence
+from fedsc.methods.fed_sc_plus.server import count_evidence
 from fedsc.numerics.points import Array
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.threads import use_threads
@@ -26,14 +27,15 @@ from fedsc.sites.model import MODEL_FILE, write_model
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.profiles.pooling import TABLES
 from fedsc.sites.study import Study
+from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.judging import Verdict, judge
 from fedsc.verdict.markers import Marker, find_markers
-from fedsc.verdict.pieces import Clustering
 from fedsc.verdict.recurrence import site_overlap
 from fedsc.verdict.stability import Stability
 
 _REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
 TABLE1_PAGE = "table1.html"
+_FEW_PIECES = 1000  # up to here, the evidence for L is cheap enough to show unasked
 
 
 def report(
@@ -48,12 +50,13 @@ def report(
     true_sizes: Array | None = None,
 ) -> Verdict:
     """`true_sizes`, (clusters, sites), come from the profiles, which `fedsc cluster` has."""
+    found = Clustering.of(uploads, round_.settings, state, study.features)
+    evidence = _evidence(found)
     progress("writing the report")
-    found = Clustering.of(uploads, piece_means, round_.settings, state, study.features)
-    verdict = judge(found, steadiness)
+    verdict = judge(found, steadiness, evidence)
     markers = [] if verdict.verdict == "none" else find_markers(found)
     unit = "records or donors" if study.method == "fed-sc-plus" else "pieces"
-    sizes = found.pieces.counts(state["labels"]) if true_sizes is None else true_sizes
+    sizes = found.uploaded() if true_sizes is None else true_sizes
     facts = {
         "method": study.method,
         "kind": study.kind,
@@ -73,12 +76,13 @@ def report(
         unit=unit,
         final_sizes=true_sizes is not None,
         places=_places(found),
-        piece_clusters=state["labels"],
-        piece_sites=found.pieces.sites,
+        piece_clusters=found.labels,
+        piece_sites=np.flatnonzero(found.state["pooled"])[found.pool.devices],
         markers=markers,
         stability=steadiness,
-        evidence=(state["candidates"], state["evidence"]) if "evidence" in state else None,
+        evidence=evidence,
         site_overlap=site_overlap(sizes),
+        mixes_differ=bool(state["mixes_differ"][0]) if "mixes_differ" in state else None,
         batch=getattr(round_.settings, "batch", None),
     )
     write_study_page(out / _REPORT, findings)
@@ -125,9 +129,16 @@ def announce(out: Path, verdict: Verdict) -> None:
         print(textwrap.indent(reason, "  - "))
 
 
-def _places(found: Clustering) -> Array:
-    means, usual = found.pieces.compared(found.corrected), found.labels >= 0
-    centred = means - means[usual].mean(axis=0)
+def _evidence(found: Clustering) -> Evidence | None:
+    is_cheap = "evidence" in found.state or len(found.labels) <= _FEW_PIECES
+    if not (found.linked and is_cheap):
+        return None
     with use_threads(1):
-        places = centred @ principal_axes(centred[usual], 2)[1].T
+        return count_evidence(list(found.uploads.values()), found.pool.settings, found.state)
+
+
+def _places(found: Clustering) -> Array:
+    centred = found.means - found.means.mean(axis=0)
+    with use_threads(1):
+        places = centred @ principal_axes(centred, 2)[1].T
     return np.pad(places, ((0, 0), (0, 2 - places.shape[1])))

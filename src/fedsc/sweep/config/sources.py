@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from fedsc.datasets.downloads import Archive
 from fedsc.datasets.preprocessing import Preprocessing, preprocess
 from fedsc.datasets.returned import as_data_set
 from fedsc.errors import InputError, Notes, warn_count
+from fedsc.methods.fed_sc_plus.kinds import Kind, likely_kind, sampled
 from fedsc.numerics.points import Array, Points
 from fedsc.readers.array_files import open_records
 from fedsc.readers.columns import Columns
@@ -49,6 +50,22 @@ class Source(Schema):
     def outline(self) -> Outline:
         raise NotImplementedError
 
+    def sample(self) -> Array:
+        """Some records from all over the data, to judge its kind by. Images need none."""
+        raise NotImplementedError
+
+    def likely_kind(self) -> Kind:
+        return self._remembered("kinds", lambda: likely_kind(self.sample()))
+
+    def _remembered(self, folder: str, work: Callable[[], Any]) -> Any:
+        """For what takes reading the data. A job will say what the reading finds."""
+        seen = [self.model_dump_json(), self.version, *map(file_stamp, self.inputs())]
+        memo = BOOKKEEPING / folder / f"{digest(seen)[:16]}.json"
+        if not memo.exists():
+            with Notes().collect(), redirect_stdout(None):
+                write_text(memo, json.dumps(work()))
+        return json.loads(memo.read_text())
+
     def paths(self) -> list[Path]:
         """The user's files and folders that it reads."""
         return []
@@ -74,18 +91,18 @@ class HeldSource(Source):
         raise NotImplementedError
 
     def outline(self) -> Outline:
-        """Remembered, since it takes reading all of it."""
-        seen = [self.model_dump_json(), self.version, *map(file_stamp, self.inputs())]
-        memo = BOOKKEEPING / "outlines" / f"{digest(seen)[:16]}.json"
-        if not memo.exists():
-            with Notes().collect(), redirect_stdout(None):
-                points, codes = self.read(0)
-            counts = {name: int(own.max(initial=0)) + 1 for name, own in codes.items()}
-            held = 12 * points.nnz if sparse.issparse(points) else points.nbytes
-            shape, axes = points.shape, (points.ndim - 1) * (points.ndim > 2)
-            sizes = [shape[0], math.prod(shape[1:]), counts.get("labels"), axes]
-            write_text(memo, json.dumps([*sizes, counts.get("sites"), held]))
-        return Outline(*json.loads(memo.read_text()))
+        return Outline(*self._remembered("outlines", self._sizes))
+
+    def sample(self) -> Array:
+        return sampled([self.read(0)[0]])
+
+    def _sizes(self) -> list[int | None]:
+        points, codes = self.read(0)
+        counts = {name: int(own.max(initial=0)) + 1 for name, own in codes.items()}
+        held = 12 * points.nnz if sparse.issparse(points) else points.nbytes
+        records, features = points.shape[0], math.prod(points.shape[1:])
+        image_axes = points.ndim - 1 if points.ndim > 2 else 0
+        return [records, features, counts.get("labels"), image_axes, counts.get("sites"), held]
 
 
 class Synthetic(Source):
@@ -134,6 +151,10 @@ class File(Source):
             )
             axes = len(data.shape) - 1 if data.are_images else 0
             return Outline(data.shape[0], math.prod(data.shape[1:]), classes, axes, sites)
+
+    def sample(self) -> Array:
+        with open_records(self.paths()[0]) as data:
+            return sampled([next(data.chunks())])
 
     def paths(self) -> list[Path]:
         return [Path(self.path).expanduser()]
@@ -274,6 +295,9 @@ class Sites(Tabular):
         columns = self.declared()
         classes = 20 if self.label_column or (columns and columns.having("label")) else None
         return Outline(len(sizes) * (1 + max(sizes) // 4000), 1000, classes, sites=len(sizes))
+
+    def sample(self) -> Array:
+        return sampled((table.points for table in self.tables()), len(self.files))
 
     def paths(self) -> list[Path]:
         return [Path(file).expanduser() for file in self.files]

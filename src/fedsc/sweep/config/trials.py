@@ -17,6 +17,7 @@ from fedsc.errors import InputError
 from fedsc.evaluation.names import SCORES, TOOK_PART, is_score
 from fedsc.federation.method import FederatedMethod, Settings
 from fedsc.methods import MODULES
+from fedsc.methods.fed_sc_plus.kinds import require_signal
 from fedsc.schema import suggest
 from fedsc.sweep.config.model import Config, Experiment, MethodEntry
 from fedsc.sweep.config.plugins import Metric, Transformer, find_method
@@ -58,20 +59,36 @@ class Dealing:
             return asked
         return FEATURE_COUNT if self.features == "scattering" else self.outline.features
 
-    def implied_settings(self, given: dict[str, Any]) -> dict[str, Any]:
-        """What the data settles, for the built-in methods that have such a setting."""
-        if self.outline.image_axes or self.outline.records is None:
-            return {"kind": "signal"}
+    @property
+    def has_natural_sites(self) -> bool:
+        return self.partition is None or self.partition.scheme == "natural"
+
+    def implied_settings(self, given: dict[str, Any], where: str) -> dict[str, Any]:
+        """What the data settles of the settings that Fed-SC+ is not `given`."""
+        implied: dict[str, Any] = {}
+        if given.get("batch") is None:
+            if self.has_natural_sites:
+                raise InputError(
+                    f"{where}.batch: natural sites need this key; give auto if the sites measure "
+                    "differently, or off if their records really differ"
+                )
+            implied["batch"] = "off"  # dealing makes no batch effect
+        if given.get("kind") is None:
+            implied["kind"] = "signal"
+            is_image_or_synthetic = self.outline.image_axes or self.outline.records is None
+            try:
+                # What a transformer makes is not known yet; its devices warn if it is no signal.
+                if not (is_image_or_synthetic or self.transformer):
+                    require_signal(self.source.likely_kind())
+            except InputError as error:
+                raise InputError(f"{where}.kind: {error}") from None
         needs_bounds = (
             given.get("kind") == "table" and given.get("epsilon") and "bounds" not in given
         )
-        if (
-            needs_bounds
-            and isinstance(self.source, Tabular)
-            and (columns := self.source.declared())
-        ):
-            return {"bounds": columns.bounds()}
-        return {}
+        if needs_bounds and isinstance(self.source, Tabular):
+            columns = self.source.declared()
+            implied |= {"bounds": columns.bounds()} if columns else {}
+        return implied
 
 
 @dataclass(frozen=True)
@@ -294,10 +311,10 @@ def _resolve(
     except InputError as error:
         problems.append(str(error))
     try:
-        implied = {} if problems else dealing.implied_settings(tree["methods"])
-        entry, found, settings, told = _method(
-            tree["methods"], implied, f"{where}.methods.{method}"
-        )
+        values, place = tree["methods"], f"{where}.methods.{method}"
+        if values.get("method") == "fed-sc-plus" and not problems:
+            values |= dealing.implied_settings(values, place)
+        entry, found, settings, told = _method(values, place)
         own = experiment.metrics.items()
         metrics = {name: Metric.parse(given, f"{where}.metrics.{name}") for name, given in own}
     except InputError as error:
@@ -399,9 +416,7 @@ def _mismatch(partition: Partition, outline: Outline) -> str | None:
     return None
 
 
-def _method(
-    values: dict[str, Any], implied: dict[str, Any], where: str
-) -> tuple[MethodEntry, Any, Settings, bool]:
+def _method(values: dict[str, Any], where: str) -> tuple[MethodEntry, Any, Settings, bool]:
     name = values.get("method")
     try:
         if not isinstance(name, str):
@@ -413,8 +428,6 @@ def _method(
     entry = MethodEntry.parse(shared, where)
     if entry.dropout and not isinstance(method, FederatedMethod):
         raise InputError(f"{where}.dropout: a pooled method has no uploads; leave it out")
-    if name in MODULES:
-        values = {k: v for k, v in implied.items() if k in method.settings.model_fields} | values
     told = values.get("local_clusters") == MAX_CLASSES
     settings = method.settings.parse(values | {"local_clusters": 1} if told else values, where)
     return entry, method, settings, told

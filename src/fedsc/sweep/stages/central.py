@@ -24,6 +24,7 @@ from fedsc.sweep.plan import sizing
 from fedsc.sweep.plan.builder import Builder
 from fedsc.sweep.plan.sizing import MB, Size
 from fedsc.sweep.plan.steps import Step
+from fedsc.verdict.chance import is_noise
 
 VERSION = 2
 
@@ -88,6 +89,8 @@ class _Exchange:
                 round_.cluster_count(server),
             )
             if is_over:
+                if is_noise(self.uploads, round_.settings, server):
+                    replies = {name: reply.distrusted() for name, reply in replies.items()}
                 return replies | self._late_replies(server), server
             self._refine(replies)
 

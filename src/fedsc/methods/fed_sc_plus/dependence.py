@@ -12,13 +12,12 @@ from fedsc.federation.blur import secret_stream, winsorised
 from fedsc.federation.messages import Upload
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.numerics.standardising import reciprocal
-from fedsc.verdict.pieces import Pieces
 
 _MOST_RECORDS = 2000
 _MOST_VALUES = 2**22  # that are made dense
 _MOST_FEATURES = 128
-_ERRORS = 3.5
-_UNTESTED = 0.0, 1.0
+ERRORS = 3.5
+UNTESTED = 0.0, 1.0
 
 
 def dependence(points: Points, rows: Array, kind: str) -> Array:
@@ -39,8 +38,8 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
         expected = np.outer(records.sum(axis=1), shares)
         records = (records - expected) * reciprocal(np.sqrt(expected))
     centred = _centred(records) if kind == "table" else records - records.mean(axis=0)
-    columns = _most_varied(centred)
-    standard = _standardised(centred.take(columns, axis=1))
+    columns = most_varied(centred)
+    standard = unit_columns(centred.take(columns, axis=1))
     pairs = ~np.eye(len(columns), dtype=bool)
     if kind == "table":  # the levels of a category exclude each other
         present = (np.nan_to_num(records[:, columns]) != 0).astype(np.float32)
@@ -48,7 +47,7 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
     squares = standard**2
     # Centring makes the records' products agree by one part in their number.
     own = squares.T @ squares * (1 + 1 / max(len(rows) - 1, 1))
-    found, error = _agreement(standard.T @ standard, own, pairs)
+    found, error = shared_correlation(standard.T @ standard, own, pairs)
     if error < 1:
         noise = secret_stream(measured.take(columns, axis=1)).standard_normal(2) / len(rows)
         if kind == "counts":  # genes compete for a cell's total, and so correlate by their odds
@@ -56,15 +55,6 @@ def dependence(points: Points, rows: Array, kind: str) -> Array:
         found += noise[0] * (2 * found + error * np.sqrt(len(rows)))
         error *= np.exp(2 * noise[1])
     return np.array([found, error], np.float32)
-
-
-def dependent(pieces: Pieces) -> bool | None:
-    """By the sites' own tests or, without them, by their pieces. None if too few can tell."""
-    tests = [upload["structure"] for upload in pieces.uploads if len(upload.get("structure", ()))]
-    found, errors = np.vstack(tests or [np.array(_between_sites(pieces))]).T
-    if not (tested := (errors > 0) & (errors < 1)).any():
-        return None
-    return bool(np.sum(found[tested] / errors[tested]) > _ERRORS * np.sqrt(tested.sum()))
 
 
 def single_class(uploads: Sequence[Upload]) -> Array:
@@ -75,8 +65,8 @@ def single_class(uploads: Sequence[Upload]) -> Array:
     if not all("structure" in upload for upload in uploads):
         return np.zeros(len(uploads), bool)
     found, errors = np.array([upload["structure"] for upload in uploads]).T
-    lowest, highest = found - _ERRORS * errors, found + _ERRORS * errors
-    nowhere = errors.min() < 1 and np.sum(found * reciprocal(errors)) < _ERRORS * len(found) ** 0.5
+    lowest, highest = found - ERRORS * errors, found + ERRORS * errors
+    nowhere = errors.min() < 1 and np.sum(found * reciprocal(errors)) < ERRORS * len(found) ** 0.5
     return (lowest < 0) & ((highest < lowest.max()) | nowhere)
 
 
@@ -85,30 +75,18 @@ def unstructured(uploads: Sequence[Upload]) -> Array:
     if not all("structure" in upload for upload in uploads):
         return np.zeros(len(uploads), bool)
     found, errors = np.array([upload["structure"] for upload in uploads]).T
-    return single_class(uploads) & (found + _ERRORS * errors < np.median(found) / 2)
+    return single_class(uploads) & (found + ERRORS * errors < np.median(found) / 2)
 
 
-def _between_sites(pieces: Pieces) -> tuple[float, float]:
-    """Whether the same features go together at different sites."""
-    centred = pieces.compared(corrected=True)
-    if np.count_nonzero(np.bincount(pieces.sites) > 1) < 2:
-        return _UNTESTED
-    columns = _most_varied(centred)
-    standard = _standardised(centred[:, columns] * np.sqrt(pieces.sizes)[:, None])
-    total, own = np.zeros((2, len(columns), len(columns)))
-    for site in np.split(standard, np.flatnonzero(np.diff(pieces.sites)) + 1):
-        products = site.T @ site
-        total += products
-        own += products**2
-    variables = np.where(pieces.categories[columns] < 0, columns, pieces.categories[columns])
-    return _agreement(total, own, variables[:, None] != variables)
+def shared_correlation(total: Array, own: Array, pairs: Array) -> tuple[float, float]:
+    """The mean product of independent estimates of each correlation, and its standard error.
 
-
-def _agreement(total: Array, own: Array, pairs: Array) -> tuple[float, float]:
-    """From the sums of some independent parts of a correlation matrix, and of their squares."""
+    `total` is the sum of some independent parts of a correlation matrix, `own` the sum of their
+    squares, and `pairs` says which entries count.
+    """
     total, own = total[pairs].astype(np.float64), own[pairs].astype(np.float64)
     if not own.any():
-        return _UNTESTED
+        return UNTESTED
     return float(np.mean(total**2 - own)), float(2 * np.sqrt(np.mean(own**2) / len(own)))
 
 
@@ -119,11 +97,11 @@ def _centred(records: Array) -> Array:
     return np.where(seen, records - centre, 0)
 
 
-def _most_varied(centred: Array) -> Array:
+def most_varied(centred: Array) -> Array:
     """By absolute deviations, since squares favour a feature that one record has."""
     spreads = np.abs(centred).sum(axis=0)
     return np.argsort(-spreads, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(spreads))]
 
 
-def _standardised(centred: Array) -> Array:
+def unit_columns(centred: Array) -> Array:
     return (centred * reciprocal(np.linalg.norm(centred, axis=0))).astype(np.float32)

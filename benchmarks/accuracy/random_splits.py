@@ -1,0 +1,172 @@
+"""Records dealt to sites at random: the sites are alike, so their clusters must be too.
+
+Run from a folder with the files under data/.
+
+python -m benchmarks.accuracy.random_splits alike       how often a χ² test finds a difference
+python -m benchmarks.accuracy.random_splits agreement   ARI with the same records at one site
+python -m benchmarks.accuracy.random_splits private     the same under ε, by the size of a site
+"""
+
+import argparse
+import warnings
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2_contingency
+from scipy.stats.contingency import crosstab
+
+from benchmarks.accuracy.cases import shards
+from benchmarks.common import print_row
+from fedsc.errors import FedSCWarning, InputError
+from fedsc.evaluation.scores import adjusted_rand_index
+from fedsc.federation.round import Round, Transcript
+from fedsc.methods import load_method
+from fedsc.numerics.points import Array
+from fedsc.numerics.threads import use_threads
+from fedsc.sites.noise import fewest_useful
+
+SITE_COUNTS = (5, 10, 20)
+EPSILON = 8
+LEVEL = 0.05
+# A set of each kind, and the most records that are drawn from it.
+ALIKE = {
+    "support2": 2000,
+    "landsat": 2000,
+    "sc_kang_4samples": 2000,
+    "bbc_tfidf": 2000,
+    "office_caltech_resnet18": 2000,
+    "pendigits": 2000,
+}
+ALIKE_UNDER_EPSILON = {"support2": 9000, "landsat": 6000, "sc_kang_4samples": 9000}
+ALIKE_UNDER_EPSILON |= {"sc_jurkat_293t_pcs": 9000, "pendigits": 9000}
+SUPPORT_NUMBERS = "age num.co scoma meanbp wblc hrt resp temp pafi alb bili crea sod ph"
+SUPPORT_CATEGORIES = "sex diabetes dementia ca"
+
+
+@dataclass(frozen=True)
+class Records:
+    points: Array
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def private(self, epsilon: float) -> "Records":
+        """For a table, all but the outermost thousandths stand in for public bounds."""
+        settings = self.settings | {"epsilon": epsilon}
+        if settings["kind"] == "table":
+            settings["bounds"] = np.nanquantile(self.points, (0.001, 0.999), axis=0).T.tolist()
+        return Records(self.points, settings)
+
+    def drawn(self, count: int, seed: int) -> "Records":
+        rows = np.random.default_rng(seed).permutation(len(self.points))[:count]
+        return Records(self.points[rows], self.settings)
+
+    def round(self, seed: int) -> Round:
+        method = load_method("fed-sc-plus")
+        return Round(method, method.settings(batch="auto", **self.settings), seed)
+
+    def clustered(self, sites: int, seed: int) -> Transcript:
+        parts = np.array_split(self.points, sites)
+        return self.round(seed).run({f"{n:02}": part for n, part in enumerate(parts)}, {})
+
+
+def patients(path: Any = "data/tables/support2.csv") -> Records:
+    """SUPPORT's 18 features at admission, in 4 clusters."""
+    frame, numbers = pd.read_csv(path), SUPPORT_NUMBERS.split()
+    dummies = [pd.get_dummies(frame[name]) for name in SUPPORT_CATEGORIES.split()]
+    points = pd.concat([frame[numbers], *dummies], axis=1).to_numpy(float)
+    levels = [0] * len(numbers) + [each.shape[1] for each in dummies]
+    return Records(points, {"kind": "table", "levels": levels, "n_clusters": 4})
+
+
+@cache
+def records(name: str) -> Records:
+    if name == "support2":
+        return patients()
+    data = shards(name, 0)
+    settings = {"kind": data.kind, "levels": data.levels, "n_clusters": data.classes}
+    return Records(np.vstack(list(data.devices.values())), settings)
+
+
+def pooled_labels(made: Transcript) -> Array:
+    return np.concatenate(list(made.labels.values()))
+
+
+def p_of_sites(labels: list[Array]) -> float:
+    """Of Pearson's χ² test of sites against clusters."""
+    sites = np.repeat(np.arange(len(labels)), list(map(len, labels)))
+    return float(chi2_contingency(crosstab(sites, np.concatenate(labels)).count).pvalue)
+
+
+def alike(draws: int) -> None:
+    print_row("Set", "Kind", "ε", *(f"{n} sites" for n in SITE_COUNTS), "Lowest p", "Corrected")
+    everything = []
+    for epsilon, sets in ((None, ALIKE), (EPSILON, ALIKE_UNDER_EPSILON)):
+        for name, most in sets.items():
+            data = records(name).private(epsilon) if epsilon else records(name)
+            cells, found, corrected = [], [], 0
+            for sites in SITE_COUNTS:
+                values = []
+                for seed in range(100 * sites, 100 * sites + draws):
+                    try:
+                        made = data.drawn(most, seed).clustered(sites, seed)
+                    except InputError:  # the sites are too small for this ε
+                        continue
+                    values.append(p_of_sites(list(made.labels.values())))
+                    corrected += int(made.server["batch_corrected"][0])
+                cells.append(f"{np.count_nonzero(np.less(values, LEVEL))} of {len(values)}")
+                found += values
+            kind = data.settings["kind"]
+            print_row(name, kind, epsilon or "", *cells, f"{min(found):.1g}", corrected)
+            everything += found
+    rate = np.mean(np.less(everything, LEVEL))
+    print(f"Rejected at {LEVEL:.0%}: {rate:.1%} of {len(everything)}")
+
+
+def agreement_with_one_site(data: Records, sites: int, seed: int) -> float:
+    """ARI, from 0 to 1. The one site has no ε."""
+    plain = {key: data.settings[key] for key in data.settings if key not in ("epsilon", "bounds")}
+    together = pooled_labels(Records(data.points, plain).clustered(1, seed))
+    return adjusted_rand_index(together, pooled_labels(data.clustered(sites, seed + 1000))) / 100
+
+
+def agreement(draws: int) -> None:
+    print_row("Sites × patients", "ARI", "By draw")
+    for sites in (1, 5, 10, 20, 40):
+        drawn = [patients().drawn(2000, seed) for seed in range(draws)]
+        found = [agreement_with_one_site(data, sites, seed) for seed, data in enumerate(drawn)]
+        spread = f"{min(found):.2f}–{max(found):.2f}"
+        print_row(f"{sites} × {2000 // sites}", f"{np.mean(found):.2f}", spread)
+
+
+def private(draws: int) -> None:
+    """Four sites, each a multiple of the least size that may take part."""
+    multiples = (1, 2, 4, 8, 16, 32)
+    print_row("Set", "Least size", *(f"{n}×" for n in multiples), "No ε, at the largest")
+    for name in ("support2", "landsat", "cytof_16runs", "pendigits", "sc_jurkat_293t_pcs"):
+        data = records(name).private(EPSILON)
+        least = fewest_useful(data.round(0).settings, data.points.shape[1])
+        sizes = [4 * n * least for n in multiples if 4 * n * least <= len(data.points)]
+        means = [
+            np.mean([agreement_with_one_site(own.drawn(size, s), 4, s) for s in range(draws)])
+            for own, size in [*((data, size) for size in sizes), (records(name), sizes[-1])]
+        ]
+        *cells, plain = (f"{mean:.2f}" for mean in means)
+        print_row(name, least, *cells, *[""] * (len(multiples) - len(sizes)), plain)
+
+
+def main() -> None:
+    parts = {"alike": (alike, 10), "agreement": (agreement, 5), "private": (private, 5)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--draws", type=int)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", FedSCWarning)
+    measure, draws = parts[arguments.part]
+    with use_threads(1):
+        measure(arguments.draws or draws)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""An order of a device's records that follows from their values alone.
+
+A file that is exported again often lists the same records in another order. If that gave other
+pieces and other noise, the two uploads could be averaged, and would wear the blur down.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from fedsc.federation.messages import LocalState, Upload
+from fedsc.federation.pieces import LOWEST_FLOOR
+from fedsc.numerics.hashing import as_single, row_hashes
+from fedsc.numerics.points import Array, Points
+
+Summarize = Callable[..., tuple[LocalState, Upload]]
+
+_OF_EACH_RECORD = ("pieces", "nodes", "confidence")  # a state's arrays with an entry for each
+
+
+def canonical_order(points: Points, donors: Array | None) -> Array:
+    """The records' rows in that order. Equal records go by the other records of their donors."""
+    # Single precision leads, so that a file that holds no more gives the same order.
+    hashes = row_hashes(as_single(points))
+    exact = hashes if points.dtype == np.float32 else row_hashes(points)
+    if donors is None:
+        return np.lexsort((exact, hashes))
+    donors = np.unique_inverse(donors)[1]
+    of_donor = np.zeros(len(donors), np.uint64)
+    np.add.at(of_donor, donors, exact)
+    return np.lexsort((donors, of_donor[donors], exact, hashes))
+
+
+def in_canonical_order(summarize: Summarize) -> Summarize:
+    """The same `summarize`, for which neither the records' order nor the donors' names matter."""
+
+    @wraps(summarize)
+    def ordered(
+        points: Points, groups: Array | None, settings: Any, *others: Any, **options: Any
+    ) -> tuple[LocalState, Upload]:
+        if settings.min_cluster_size < LOWEST_FLOOR:  # as published, with no blur to protect
+            return summarize(points, groups, settings, *others, **options)
+        order = canonical_order(points, groups)
+        if groups is not None:
+            _, firsts, donors = np.unique(groups[order], return_index=True, return_inverse=True)
+            groups = np.argsort(np.argsort(firsts))[donors]
+        state, upload = summarize(points[order], groups, settings, *others, **options)
+        places = np.argsort(order)
+        state |= {name: state[name][places] for name in _OF_EACH_RECORD if name in state}
+        return state, upload
+
+    return ordered
