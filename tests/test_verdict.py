@@ -3,9 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fedsc.verdict.dependence import dependence
-from fedsc.verdict.odd_sites import Oddity, oddities
-from fedsc.verdict.pieces import Clustering, Pieces
 from helpers import real_data, subspace_devices
 
 from benchmarks.accuracy import verdicts
@@ -13,7 +10,12 @@ from benchmarks.accuracy.studies import KINDS, Simulated, lump, separated
 from fedsc.federation.messages import ServerState
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
+from fedsc.methods.fed_sc_plus.dependence import dependence
+from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import piece_means
+from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.columns import odd_columns
 from fedsc.verdict.gaps import Gap, borders
 from fedsc.verdict.judging import judge
@@ -22,15 +24,18 @@ from fedsc.verdict.stability import Stability, server_stability
 METHOD = load_method("fed-sc-plus")
 
 
-def verdict(sites, n_clusters, kind="table", relabel=None, **settings):
-    """As if it were stable, which takes less time, and leaves more to the other checks."""
+def clustering(sites, n_clusters, kind="table", relabel=None, **settings):
     round_, uploads = summarized(sites, kind, n_clusters, **settings)
     state = round_.combine(uploads)[1]
     if relabel:
         state["labels"] = relabel(np.vstack([piece_means(own) for own in uploads.values()]))
     features = [f"x{column}" for column in range(sites[0].shape[1])]
-    found = Clustering.of(uploads, piece_means, round_.settings, state, features)
-    return judge(found, Stability([100], {}, whole_round=True))
+    return Clustering.of(uploads, round_.settings, state, features)
+
+
+def verdict(*design, **settings):
+    """As if it were stable, which takes less time, and leaves more to the other checks."""
+    return judge(clustering(*design, **settings), Stability([100], {}, whole_round=True))
 
 
 def verdict_of(study):
@@ -42,13 +47,14 @@ def says(found, words):
 
 
 def summarized(sites, kind="table", n_clusters=3, **settings):
-    round_ = Round(METHOD, METHOD.settings(kind=kind, n_clusters=n_clusters, **settings), 0)
+    settings = {"kind": kind, "n_clusters": n_clusters, "batch": "auto"} | settings
+    round_ = Round(METHOD, METHOD.settings(**settings), 0)
     return round_, {str(n): round_.summarize(str(n), x)[1] for n, x in enumerate(sites)}
 
 
-def pieces_of(sites, kind="table", **settings):
+def pool_of(sites, kind="table", **settings):
     round_, uploads = summarized(sites, kind, **settings)
-    return Pieces.of(list(uploads.values()), piece_means, round_.settings)
+    return Pool.of(list(uploads.values()), round_.settings, Tuning())
 
 
 def blobs(holdings, seed=0, each=50, width=12, scatter=None):
@@ -104,8 +110,8 @@ def test_subspaces_are_clear_though_their_means_say_nothing():
 def test_two_bells_have_a_gap_from_some_distance_on(distance, gap):
     rng = np.random.default_rng(0)
     sides = np.repeat([-0.5, 0.5], 150)[:, None] * np.full(4, distance / 2)
-    pieces = pieces_of([sides + rng.standard_normal((300, 4)) for _ in range(3)], "embedding")
-    [border] = borders(pieces, (pieces.values.sum(axis=1) > 0).astype(int))
+    sites = [sides + rng.standard_normal((300, 4)) for _ in range(3)]
+    [border] = borders(clustering(sites, 2, "embedding", lambda means: 1 * (means.sum(axis=1) > 0)))
     assert border.gap == (Gap.SURE if gap else Gap.NONE)
 
 
@@ -194,7 +200,7 @@ def test_private_runs_on_a_clinical_table_are_not_clear():
 @pytest.mark.parametrize("scatter", [0.3, 2, 3])
 def test_an_honest_site_that_scatters_differently_is_not_odd(kind, own, scatter):
     sites = blobs([*[(0, 1, 2)] * 3, own], each=40, scatter=[1, 1, 1, scatter])
-    assert not oddities(pieces_of([x + 10 for x in sites], kind)).any()
+    assert not oddities(pool_of([x + 10 for x in sites], kind)).any()
 
 
 @pytest.mark.parametrize(
@@ -207,7 +213,7 @@ def test_an_honest_site_that_scatters_differently_is_not_odd(kind, own, scatter)
 )
 def test_a_spoilt_site_is_odd(spoil, oddity):
     *sites, last = (x + 20 for x in blobs([(0, 1, 2)] * 4))
-    assert oddities(pieces_of([*sites, spoil(last)])).tolist() == [0, 0, 0, oddity]
+    assert oddities(pool_of([*sites, spoil(last)])).tolist() == [0, 0, 0, oddity]
 
 
 def patients(count, size=80):
@@ -230,7 +236,7 @@ def patients(count, size=80):
 def test_a_column_in_another_unit_is_found(count, column, factor, offset):
     sites = patients(count)
     sites[1, :, column] = factor * sites[1, :, column] + offset
-    [odd] = odd_columns(pieces_of(sites))
+    [odd] = odd_columns(pool_of(sites))
     assert odd.column == column and (odd.site == 1 or (count == 2 and odd.reference == 1))
 
 
@@ -246,7 +252,7 @@ def test_whole_degrees_are_checked_though_they_look_like_grades():
     sites = patients(2)
     sites[1, :, 0] = 1.8 * sites[1, :, 0] + 32
     sites[:, :, 0] = sites[:, :, 0].round()
-    assert [odd.column for odd in odd_columns(pieces_of(sites))] == [0]
+    assert [odd.column for odd in odd_columns(pool_of(sites))] == [0]
 
 
 def test_honest_columns_raise_no_alarm():
@@ -254,15 +260,15 @@ def test_honest_columns_raise_no_alarm():
     one_sex[0, :, 5] = 0
     own_classes = ([x + 9 for x in blobs([(0,), (1,), (1, 2)], seed, 30)] for seed in range(10))
     for sites in (patients(10, size=20), one_sex, *own_classes):
-        assert not odd_columns(pieces_of(sites))
+        assert not odd_columns(pool_of(sites))
 
 
 @pytest.mark.parametrize("name", ["penguins", "heart_mixed"])
 def test_real_sites_with_different_classes_raise_no_alarm(name):
     table = pd.read_csv(real_data(f"tables/{name}.csv"))
     sites = [own.select_dtypes("number").to_numpy(float) for _, own in table.groupby("site")]
-    pieces = pieces_of(sites)
-    assert not odd_columns(pieces) and not oddities(pieces).any()
+    pool = pool_of(sites)
+    assert not odd_columns(pool) and not oddities(pool).any()
 
 
 @pytest.mark.parametrize("kind", ["table", "counts"])
@@ -274,11 +280,10 @@ def test_the_dependence_of_independent_features_stays_within_its_error(kind):
     assert -0.6 < np.mean(scores) < 0.25 and 0.7 < np.std(scores) < 1.2
 
 
-def test_the_dependence_is_a_blurred_mean_squared_correlation_in_any_order():
+def test_the_dependence_is_a_blurred_mean_squared_correlation():
     points, rows = blobs([(0, 1, 2)], each=200)[0], np.arange(600)
     squares = np.corrcoef(points.T)[~np.eye(12, dtype=bool)] ** 2
     found = dependence(points, rows, "table")
     assert found[0] == pytest.approx(squares.mean(), rel=0.03)
-    assert np.array_equal(found, dependence(points[::-1], rows, "table"))
     points[0, 0] += 1e-4
     assert abs(found[0] / dependence(points, rows, "table")[0] - 1) > 1e-4

@@ -1,7 +1,7 @@
 """Small simulated studies of every kind: single lumps, and plainly separated classes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ Draw = Callable[[int], Array]  # so many records of one site
 class Simulated:
     sites: list[Array]
     settings: dict[str, Any]
+    new_sites: dict[str, Array] = field(default_factory=dict)  # by what they hold
 
 
 def lump(shape: str, kind: str, seed: int, private: bool = False) -> Simulated:
@@ -47,7 +48,27 @@ def separated(shape: str, kind: str, seed: int, private: bool = False) -> Simula
         if shape == "shifted":
             records += rng.standard_normal(width) * centres.std()
         sites.append(measure(records))
-    return _study(sites, kind, count, private)
+    new = _new_sites(centres, shape, int(sizes[0]), rng)
+    study = _study(sites, kind, count, private)
+    return replace(study, new_sites={name: measure(x).astype(float) for name, x in new.items()})
+
+
+def _new_sites(centres: Array, shape: str, size: int, rng: np.random.Generator) -> dict[str, Array]:
+    """In standard units. A new class is as far from the others as they are from each other."""
+    count, width = centres.shape
+    shift = rng.standard_normal(width) * centres.std() if shape == "shifted" else 0
+    fresh = centres[rng.integers(count, size=size)] + rng.standard_normal((size, width))
+    mixing = rng.standard_normal((size, count)) / np.sqrt(count)
+    lump = centres.mean(axis=0) + mixing @ (centres - centres.mean(axis=0))
+    other = np.linalg.qr(np.vstack((centres, rng.standard_normal(width))).T)[0][:, -1]
+    other *= np.linalg.norm(centres[0])
+    mixed = fresh.copy()
+    mixed[: size // 4] = other + rng.standard_normal((size // 4, width))
+    return {
+        "Fresh records": fresh + shift,
+        "One lump": lump + rng.standard_normal((size, width)) + shift,
+        "A quarter of a new class": mixed + shift,
+    }
 
 
 def _independent(width: int, rng: np.random.Generator) -> Draw:

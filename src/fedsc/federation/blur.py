@@ -10,13 +10,13 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from fedsc.numerics.columnwise import deviation_sums, extremes
+from fedsc.numerics.columnwise import RANKS, deviation_sums, extremes
 from fedsc.numerics.groups import members
 from fedsc.numerics.hashing import as_single, row_hashes
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.numerics.subspaces import principal_axes
 
-FEW = 5  # a value shows only as far as this many records, or donors, reach it
+FEW = RANKS  # a value shows only as far as this many records, or donors, reach it
 _LOTS = 64
 
 
@@ -39,11 +39,11 @@ def winsorised(points: Points, donors: Array | None = None) -> Points:
     if not points.shape[0]:
         return points
     if donors is None and not sparse.issparse(points):
-        size, (highest, lowest, present) = len(points), extremes(points, FEW)
+        size, (highest, lowest, present) = len(points), extremes(points)
     else:
         tops, bottoms = _by_lot(points, donors)
-        highest, _, present = extremes(tops, FEW)
-        size, lowest = len(tops), extremes(bottoms, FEW)[1]
+        highest, _, present = extremes(tops)
+        size, lowest = len(tops), extremes(bottoms)[1]
     # The range always spans the middle half, also of a dozen records.
     places = np.clip(present // 4, 1, FEW) - 1, np.arange(points.shape[1])
     high, low = (np.where(present < min(8, size), np.nan, own[places]) for own in (highest, lowest))

@@ -177,7 +177,7 @@ def _lie_on_lines(points: Points, directions: Directions) -> bool:
         return False
     along = [points[directions.index == k] @ dense(directions.points[[k]])[0] for k in range(count)]
     varied = all(np.ptp(lengths) > 1e-3 * np.abs(lengths).max() for lengths in along)
-    return varied and np.linalg.eigvalsh(gram_matrix(directions.points))[0] > 1e-5
+    return varied and np.linalg.eigvalsh(gram_matrix(unit_rows(directions.points)))[0] > 1e-5
 
 
 def _closeness(unit: Points, pieces: Array) -> Array:

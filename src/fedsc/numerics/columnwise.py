@@ -5,63 +5,72 @@ NumPy's sorts and temporary arrays for these cost a third of a small device's wh
 
 import numpy as np
 
-from fedsc.numerics.jit import exact_kernel
+from fedsc.numerics.jit import exact_kernel, read_only
 from fedsc.numerics.points import Array
 
+RANKS = 5  # the kernel names each, which makes it twice as fast
 
-def extremes(points: Array, count: int) -> tuple[Array, Array, Array]:
-    """The `count` highest and lowest values, most extreme first, and how many there are in all."""
-    return _extremes(_read_only(points), count)
+
+def extremes(points: Array) -> tuple[Array, Array, Array]:
+    """The `RANKS` highest and lowest values, most extreme first, and how many there are in all."""
+    return _extremes(read_only(points))
 
 
 def deviation_sums(points: Array) -> tuple[Array, Array]:
     """Σd² and Σ|d| over the deviations from the mean. They are exactly 0 for a constant."""
-    return _deviation_sums(_read_only(points))
-
-
-def _read_only(points: Array) -> Array:
-    """As some inputs are, so that one compilation serves both."""
-    view = np.ascontiguousarray(points).view()
-    view.flags.writeable = False
-    return view
+    return _deviation_sums(read_only(points))
 
 
 @exact_kernel
-def _extremes(points: Array, count: int) -> tuple[Array, Array, Array]:
-    width = points.shape[1]
-    best, present = np.full((2, count, width), -np.inf, points.dtype), np.zeros(width, np.int64)
-    falling = np.empty(width, points.dtype)
+def _extremes(points: Array) -> tuple[Array, Array, Array]:
+    size, width = points.shape
+    best = np.full((2, RANKS, width), -np.inf, points.dtype)
+    present = np.zeros(width, np.int32)
     for row in points:
         for j in range(width):
             present[j] += row[j] == row[j]
-        for side in range(2):
-            for j in range(width):
-                falling[j] = -row[j] if side else row[j]
-            for rank in range(count):  # an insertion sort without branches, which vectorises
-                kept = best[side, rank]
-                for j in range(width):
-                    new, old = falling[j], kept[j]
-                    kept[j], falling[j] = new if new > old else old, old if new > old else new
+    for side in range(2):
+        sign = np.float32(-1 if side else 1)
+        first, second, third, fourth, fifth = best[side]
+        for i in range(size):
+            row = points[i]
+            for j in range(width):  # an insertion sort without branches, which vectorises
+                falling = sign * row[j]
+                first[j], falling = _ordered(falling, first[j])
+                second[j], falling = _ordered(falling, second[j])
+                third[j], falling = _ordered(falling, third[j])
+                fourth[j], falling = _ordered(falling, fourth[j])
+                fifth[j], falling = _ordered(falling, fifth[j])
     return best[0], -best[1], present
 
 
 @exact_kernel
+def _ordered(new: float, old: float) -> tuple[float, float]:
+    """The larger first. A new NaN comes last."""
+    return new if new > old else old, old if new > old else new
+
+
+@exact_kernel
 def _deviation_sums(points: Array) -> tuple[Array, Array]:
-    width = points.shape[1]
-    means, counts = np.zeros(width), np.zeros(width)
-    low, high = np.full(width, np.inf), np.full(width, -np.inf)
-    for row in points:
+    size, width = points.shape
+    zero, one = np.float32(0), np.float32(1)
+    # Sums start from a value that is there, so that a constant's are exactly 0.
+    origin = points[0].copy()
+    for j in np.flatnonzero(np.isnan(origin)):
+        for i in range(size):
+            origin[j] = points[i, j] if np.isnan(origin[j]) else origin[j]
+    sums, counts = np.zeros_like(origin), np.zeros_like(origin)
+    for i in range(size):
         for j in range(width):
-            value = np.float64(row[j])
-            counts[j] += 1.0 if value == value else 0.0
-            means[j] += value if value == value else 0.0
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
-    means = np.where(low < high, means / counts, low)
-    squares, lengths = np.zeros(width), np.zeros(width)
-    for row in points:
+            offset = points[i, j] - origin[j]
+            counts[j] += one if offset == offset else zero
+            sums[j] += offset if offset == offset else zero
+    means = origin + sums / counts
+    squares, lengths = np.zeros_like(origin), np.zeros_like(origin)
+    for i in range(size):
         for j in range(width):
-            deviation = abs(row[j] - means[j]) if row[j] == row[j] else 0.0
+            deviation = abs(points[i, j] - means[j])
+            deviation = deviation if deviation == deviation else zero
             squares[j] += deviation * deviation
             lengths[j] += deviation
-    return squares, lengths
+    return squares.astype(np.float64), lengths.astype(np.float64)

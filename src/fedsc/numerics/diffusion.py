@@ -9,11 +9,12 @@ from scipy import linalg
 
 from fedsc.numerics.groups import group_means, members
 from fedsc.numerics.kmeans import kmeans, lloyd
-from fedsc.numerics.points import Array, Graph, unit_rows
+from fedsc.numerics.points import Array, Graph, squared_lengths, unit_rows
 from fedsc.numerics.spectral import Component, smallest_eigenvalues, spectral_clustering, spectrum
 
 _FADE = 1.5  # the L-th eigenvector counts e^−1.5 times as much as the first
 _PARTS_PER_CLUSTER = 3
+_SAMPLE_PER_PART, _SMALLEST_SAMPLE = 3, 1000  # rows
 _TOLERANCE = 1e-2
 
 
@@ -60,7 +61,11 @@ def _embed(components: list[Component], n_clusters: int) -> tuple[Array, Array]:
 def _split(rows: Array, count: int, rng: np.random.Generator) -> Array:
     if count >= len(rows):
         return np.arange(len(rows))
-    return np.unique(kmeans(rows, count, rng, starts=1)[0], return_inverse=True)[1]
+    # The parts are only merged again, so a sample is enough to place them.
+    sample = rows[rng.permutation(len(rows))[: max(_SAMPLE_PER_PART * count, _SMALLEST_SAMPLE)]]
+    centres = kmeans(sample, count, rng, starts=1)[1]
+    nearest = np.argmax(rows @ centres.T - squared_lengths(centres) / 2, axis=1)
+    return np.unique_inverse(nearest)[1]
 
 
 def _ward(rows: Array, parts: Array, n_clusters: int) -> Array:

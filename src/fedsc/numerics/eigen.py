@@ -13,7 +13,7 @@ _MOST_FILTERS = 60
 
 def dense_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     """The `count` largest eigenvalues, descending, and their eigenvectors as columns."""
-    size = len(matrix)
+    size, matrix = len(matrix), matrix.astype(np.float64, copy=False)
     # Called directly: scipy.linalg.eigh's checks cost more than a small cluster's solve.
     values, vectors, found, _, failed = lapack.dsyevr(
         matrix.T, range="I", il=size - count + 1, iu=size, lower=1

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from fedsc.numerics.jit import exact_kernel
+from fedsc.numerics.jit import exact_kernel, read_only
 from fedsc.numerics.points import Array, Points
 
 
@@ -16,9 +16,7 @@ def row_hashes(points: Points) -> Array:
     """
     factors = _factors(points.shape[1])
     if not sparse.issparse(points):
-        values = np.ascontiguousarray(points).view()
-        values.flags.writeable = False  # as some inputs are, and one compilation serves both
-        return _dense_hashes(values, factors)
+        return _dense_hashes(read_only(points), factors)
     return _sparse_hashes(
         points.data.astype(np.float64), factors[points.indices], points.indptr.astype(np.int64)
     )

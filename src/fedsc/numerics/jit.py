@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _lock = threading.Lock()
@@ -30,6 +32,13 @@ def inner_kernel(function: Function) -> Function:
 def exact_kernel(function: Function) -> Function:
     """A kernel that rounds as NumPy does, since its arithmetic is never reordered."""
     return cast(Function, _Kernel(function, fastmath=False))
+
+
+def read_only(array: Any) -> Any:
+    """A contiguous view that is read-only, as some inputs are, so one compilation serves both."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 class _Kernel:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fedsc.errors import InputError, warn_count
-from fedsc.numerics.jit import exact_kernel
+from fedsc.numerics.jit import exact_kernel, read_only
 
 Array: TypeAlias = NDArray[Any]
 Points: TypeAlias = Any  # Array or scipy.sparse.csr_array
@@ -96,7 +96,8 @@ def dense(matrix: Points) -> Array:
 
 
 def gram_matrix(points: Points) -> Array:
-    return np.ascontiguousarray(dense(points @ points.T), dtype=np.float64)
+    """In the points' own precision. Whoever reads it computes in double."""
+    return np.ascontiguousarray(dense(points @ points.T))
 
 
 def squared_lengths(points: Points) -> Array:
@@ -163,8 +164,7 @@ def distinct_directions(points: Points, dtype: type = np.float64) -> Directions:
     """Scale to unit length, merge copies, and leave out zero rows with a warning."""
     if isinstance(points, np.ndarray) and 0 < len(points) <= _FEW_POINTS:
         with np.errstate(over="ignore"):
-            rounded: Array = np.ascontiguousarray(points, dtype).view()
-        rounded.flags.writeable = False  # as some inputs are, and one compilation serves both
+            rounded = read_only(np.asarray(points, dtype))
         unit, plain = _scale_if_plain(rounded, *(_probe(points.shape[1], dtype, k) for k in (0, 1)))
         if plain:
             return Directions(unit, np.arange(len(unit)))

@@ -33,6 +33,7 @@ def solve_lassos(
     """See `homotopy.solve_lassos`."""
     if ridge_ratio:
         raise ValueError("one SPAMS call cannot give each point its own ridge")
+    gram = gram.astype(np.float64, copy=False)
     factor = gram_factor(gram)
     weights = lasso_weights(gram, targets, max(share, _LEAST_SHARE), positive)
     solution = weighted_lassos(factor, targets, weights, positive)

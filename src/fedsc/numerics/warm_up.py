@@ -20,10 +20,12 @@ def warm_up() -> None:
     share_within(graph, pieces)
     graph_arrays(graph)
     for dtype in (np.float32, np.float64):
-        extremes(points.astype(dtype), 1)
+        extremes(points.astype(dtype))
         deviation_sums(points.astype(dtype))
         row_hashes(points.astype(dtype))
-        line_samples(distinct_directions(points, dtype).points, points @ points.T, pieces, rng)
+        ssc_graph(points.astype(dtype), 50.0)
+        unit = distinct_directions(points, dtype).points
+        line_samples(unit, unit @ unit.T, pieces, rng)
     sparse_eigenpairs(*csr_parts(tsc_graph(points, 3) / 20), 1, 1.0)
     gram_eigenpairs(points @ points.T, 1)
     row_hashes(graph)

@@ -1,6 +1,7 @@
 """Damping the directions that all points share, without making sparse points dense."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from fedsc.numerics.standardising import Standardised
 EXACT_POINTS = 1000  # most points whose Gram matrix is decomposed
 ROOT_RANK = 128  # axes kept beyond that
 _SPARE_AXES = 10
+_EXACT_WIDTH = 4  # features for each axis, up to which a random search for the axes is slower
 _FEW_FEATURES = 8
 _WHITENED_SHARE = 0.95
 
@@ -45,6 +47,24 @@ class RowCentred:
     def rows(self) -> Array:
         return (dense(self.points) - self.means[:, None]) * self.scales[:, None]
 
+    @property
+    def has_small_gram(self) -> bool:
+        size, width = self.points.shape
+        return size <= min(EXACT_POINTS, 2 * width) and not sparse.issparse(self.points)
+
+    @cached_property
+    def gram(self) -> Array:
+        """Only for `has_small_gram`."""
+        return self.points @ self.points.T * np.outer(self.scales, self.scales)
+
+    def cosines(self, rows: Array) -> Array:
+        """(points, rows): of all the points with a few of them."""
+        if self.has_small_gram:
+            return self.gram[:, rows]
+        return self.times(
+            RowCentred(self.points[rows], self.means[rows], self.scales[rows]).rows().T
+        )
+
     def lengths(self) -> Array:
         return np.ones(len(self.scales))
 
@@ -66,10 +86,8 @@ def root_coordinates(centred: RowCentred) -> Array:
 
     For many or sparse points, only the leading axes count, and they are found at random.
     """
-    size, width = centred.points.shape
-    if size <= min(EXACT_POINTS, 2 * width) and not sparse.issparse(centred.points):
-        gram = centred.points @ centred.points.T * np.outer(centred.scales, centred.scales)
-        squares, vectors = _eigenpairs(gram)
+    if centred.has_small_gram:
+        squares, vectors = _eigenpairs(centred.gram)
         return unit_rows(vectors * squares**0.25, vectors.dtype.type)
     projected = _on_leading_span(centred, ROOT_RANK, 3).astype(np.float64)
     squares, rotation = _eigenpairs(projected.T @ projected)
@@ -79,7 +97,7 @@ def root_coordinates(centred: RowCentred) -> Array:
 def leading_coordinates(rows: Standardised, count: int) -> Array:
     """The rows on their first `count` principal axes."""
     projected = _on_leading_span(rows, count + _SPARE_AXES, 4)
-    return projected @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :count]
+    return projected @ _eigenvectors(projected.T @ projected, count)
 
 
 def _on_leading_span(rows: RowCentred | Standardised, rank: int, steps: int) -> Array:
@@ -97,13 +115,20 @@ def leading_axes(points: Array, count: int) -> Array:
     size, width = points.shape
     if width <= min(count, size):
         return np.eye(width, dtype=points.dtype)
+    if width <= min(size, _EXACT_WIDTH * count):
+        return _eigenvectors(points.T @ points, count)
     mixes = points
     if size > 2 * count:
         mixes = np.random.default_rng(0).standard_normal((2 * count, size), np.float32) @ points
         mixes = (points @ linalg.qr(mixes.T, mode="economic", check_finite=False)[0]).T @ points
     span = linalg.qr(mixes.T, mode="economic", check_finite=False)[0]
     projected = points @ span
-    return span @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :count]
+    return span @ _eigenvectors(projected.T @ projected, count)
+
+
+def _eigenvectors(scatter: Array, count: int) -> Array:
+    """The `count` leading ones, as columns."""
+    return linalg.eigh(scatter, driver="evd", check_finite=False)[1][:, ::-1][:, :count].copy()
 
 
 def whitening(scatter: Array) -> Array:

@@ -60,7 +60,7 @@ def predict(model_path: Path, path: Path, out: Path, options: ReadOptions) -> No
             applied = apply_model(points, model)
             places = applied.embedding
             places = None if places is None else aligned(places, applied.labels, model)
-            lines = statement(points, study, model, applied)
+            lines = statement(points, study, model, applied, str(about.get("verdict")))
     except InputError:
         raise
     except (IndexError, KeyError, ValueError):  # only the method knows all the shapes
@@ -74,5 +74,3 @@ def predict(model_path: Path, path: Path, out: Path, options: ReadOptions) -> No
     print(f"Wrote {out}: {save_labels(out, table, applied.labels, confidence, places)}")
     print_scores((table, applied.labels))
     print("", *lines, sep="\n")
-    if about.get("verdict") == "weak":
-        print("The study's own verdict was weak, and a good fit does not remove its doubts.")

@@ -22,7 +22,7 @@ from fedsc.numerics.whitening import leading_axes
 from fedsc.verdict.clustering import Clustering
 
 APART = 2 / 3  # lumps for each cluster, above which gaps separate most of them
-_NEIGHBOURS = 3  # clusters that each is tested against
+NEIGHBOURS = 3  # clusters that each is tested against
 _DIP, _PRIVATE_DIP = 0.5, 0.4  # of the lower peak; under ε, weak ties are not sent
 _DIP_IN_TIES = 0.2
 _ERRORS = 3
@@ -59,15 +59,29 @@ def borders(found: Clustering) -> list[Border]:
     result = []
     for clusters in _neighbours(pool, ties, labels):
         pair = _Pair(pool, ties, local_axes, labels, clusters)
-        gap = pair.density_dip(pair.means)
+        gap = pair.dip(pair.means)
         if gap < Gap.SURE and not pool.private:  # private ties are too noisy to count alone
             gap = max(gap, pair.ties_dip())
         first, second = group_means(pair.means, pair.second.astype(int), pair.sizes)
         restated = most_different(category, second - first) if gap else ()
         if restated:
-            gap = min(gap, pair.density_dip(pair.means * ~np.isin(category, restated)))
+            gap = min(gap, pair.dip(pair.means * ~np.isin(category, restated)))
         result.append(Border(clusters, gap, () if gap else restated))
     return result
+
+
+def density_dip(places: Array, variances: Array, sizes: Array, depth: float = _DIP) -> Gap:
+    """Whether the density along a line dips, between two clusters at -0.5 and 0.5.
+
+    At each place lies a bell of `sizes` records. A dip goes below `depth` of the lower peak.
+    """
+    widths = np.sqrt(variances + _LEAST_WIDTH**2)
+    bells = np.exp(-0.5 * ((_GRID[:, None] - places) / widths) ** 2) / widths
+    counts = bells @ sizes / np.sqrt(2 * np.pi) / 3  # as records within a third of the distance
+    left, right = np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
+    peaks = np.minimum(left, right) + 1e-9
+    at = np.where(np.abs(_GRID) < 0.3, counts / peaks, np.inf).argmin()
+    return _gap(counts[at], peaks[at], depth)
 
 
 def lumps(found: list[Border], count: int) -> Array:
@@ -153,7 +167,7 @@ def _neighbours(pool: Pool, ties: Graph, labels: Array) -> Iterator[tuple[int, i
     centres = group_means(pool.means, labels, pool.sizes)
     distances = (cdist(centres, centres) + 1e-6) * together
     chosen = minimum_spanning_tree(distances).toarray() > 0
-    nearest = np.argsort(np.where(together, distances, np.inf))[:, :_NEIGHBOURS]
+    nearest = np.argsort(np.where(together, distances, np.inf))[:, :NEIGHBOURS]
     most_tied = ((members(labels) @ ties @ members(labels).T).toarray() * together).argmax(axis=1)
     chosen[np.arange(count)[:, None], np.column_stack((nearest, most_tied))] = True
     yield from map(tuple, np.argwhere(np.triu((chosen | chosen.T) & together)).tolist())
@@ -180,7 +194,7 @@ class _Pair:
         self.ties = ties[rows][:, rows].tocoo()
         self.scatter = pool.scatter[pool.devices[rows]]
 
-    def density_dip(self, means: Array) -> Gap:
+    def dip(self, means: Array) -> Gap:
         """A piece is a bell as wide as its own scatter and its ties to other pieces suggest."""
         places, distance = self._along_line(means)
         if distance <= 0:
@@ -198,14 +212,10 @@ class _Pair:
         tied = np.bincount(rows, ties, len(places)) / self.sizes
         tied = np.minimum(tied / max(np.median(tied), _WELL_TIED), 1)
         variances = _SPACING * tied**1.5 * squares
-        widths = np.sqrt(np.maximum(variances, (self.scatter / distance) ** 2) + _LEAST_WIDTH**2)
-        bells = np.exp(-0.5 * ((_GRID[:, None] - places) / widths) ** 2) / widths
-        # As records within a third of the distance.
-        counts = bells @ self.sizes / np.sqrt(2 * np.pi) / 3
-        left, right = np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
-        peaks = np.minimum(left, right) + 1e-9
-        at = np.where(np.abs(_GRID) < 0.3, counts / peaks, np.inf).argmin()
-        return gap_of(counts[at], peaks[at], _PRIVATE_DIP if self.pool.private else _DIP)
+        variances = np.maximum(variances, (self.scatter / distance) ** 2)
+        return density_dip(
+            places, variances, self.sizes, _PRIVATE_DIP if self.pool.private else _DIP
+        )
 
     def ties_dip(self) -> Gap:
         """Against a parallel cut through the middle of each. Subspaces and rings need this."""
@@ -218,7 +228,7 @@ class _Pair:
         cut = (self.cells[one] == self.cells[other]) & (upper[one] > upper[other])
         inner = np.bincount(self.cells[one], ties * cut, len(totals))
         inner = np.where(np.bincount(cells) > 1, inner, _THINNEST_CUT).reshape(-1, 2).sum(axis=0)
-        return gap_of(ties[self.second[one] > self.second[other]].sum(), inner.min(), _DIP_IN_TIES)
+        return _gap(ties[self.second[one] > self.second[other]].sum(), inner.min(), _DIP_IN_TIES)
 
     def _are_poles(self) -> bool:
         if self.pool.kind == "table" or not (self.pool.kind == "signal" or self.pool.private):
@@ -246,7 +256,7 @@ class _Pair:
         return places / (distance or 1), distance
 
 
-def gap_of(valley: float, peak: float, depth: float = _DIP) -> Gap:
+def _gap(valley: float, peak: float, depth: float) -> Gap:
     """From the records in the valley, and those at the lower of the two peaks."""
     if valley >= depth * peak:
         return Gap.NONE

@@ -67,7 +67,8 @@ def _by_means(projection: Projection, evidence: Agreement, count: int, seed: int
     best = _cluster(projection, count, device_means(projection) if batch == "on" else None, seed)
     # Each device's shift uses up one piece, and enough must be left to show the clusters.
     can_tell = len(pool.devices) - len(pool.uploads) >= count
-    if batch in ("auto", None) and can_tell and means_differ(projection):
+    worth_trying = evidence.centred > evidence.plain  # trying triples the server's time
+    if batch in ("auto", None) and can_tell and worth_trying and means_differ(projection):
         corrected = _cluster(projection, count, device_means(projection), seed)
         if _merit(projection, corrected) > _merit(projection, best) + _margin(pool, evidence):
             best = corrected

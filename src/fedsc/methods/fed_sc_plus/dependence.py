@@ -23,15 +23,12 @@ UNTESTED = 0.0, 1.0
 def dependence(points: Points, rows: Array, kind: str) -> Array:
     """At a site: the mean squared correlation among those `rows`, and its standard error.
 
-    Both are blurred by about one record's worth. The same records in any order give the same.
+    Both are blurred by about one record's worth. Of many `rows` only the first count, so their
+    order should be a random one, as the canonical order is.
     """
     if kind == "signal" and isinstance(points, np.ndarray):  # neighbouring features say the same
-        points = np.ascontiguousarray(points[:, :: max(points.shape[1] // _MOST_FEATURES - 1, 1)])
-    count = min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))
-    rng = np.random.default_rng(0)
-    probe = rng.standard_normal(points.shape[1]).astype(points.dtype)
-    keys = ((np.nan_to_num(dense(points)) if kind == "table" else points) @ probe)[rows]
-    rows = rows[np.argsort(keys)[rng.permutation(len(rows))[:count]]]
+        points = points[:, :: max(points.shape[1] // _MOST_FEATURES - 1, 1)]
+    rows = rows[: min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))]
     records = measured = winsorised(dense(points[rows]))
     if kind == "counts":  # Pearson's residuals, since depth alone is no structure
         shares = records.sum(axis=0) / (records.sum() or 1)
@@ -84,10 +81,11 @@ def shared_correlation(total: Array, own: Array, pairs: Array) -> tuple[float, f
     `total` is the sum of some independent parts of a correlation matrix, `own` the sum of their
     squares, and `pairs` says which entries count.
     """
-    total, own = total[pairs].astype(np.float64), own[pairs].astype(np.float64)
+    own, count = own * pairs, np.count_nonzero(pairs)
     if not own.any():
         return UNTESTED
-    return float(np.mean(total**2 - own)), float(2 * np.sqrt(np.mean(own**2) / len(own)))
+    products = np.sum(total**2 * pairs - own, dtype=np.float64)
+    return float(products / count), float(2 * np.sqrt(np.vdot(own, own)) / count)
 
 
 def _centred(records: Array) -> Array:

@@ -161,13 +161,13 @@ def _smoothed(beliefs: Array, state: LocalState, tuning: Tuning) -> Array:
     onward, count = tuning.private_walk if state.get("private", [0])[0] else tuning.walk
     steps = onward * weights / np.bincount(rows, weights, size)[rows]
     if size <= _DENSE_WALK:
-        walk = np.zeros((size, size))
+        walk = np.zeros((size, size), np.float32)
         walk[rows, columns] = steps
     else:
         walk = sparse.csr_array((steps, (rows, columns)), shape=(size, size))
     smoothed = (1 - onward) * beliefs
     likely = beliefs.max(axis=0) > 0.01 * beliefs.max()  # the others are not worth the time
-    current, own = beliefs[:, likely], smoothed[:, likely]
+    current, own = beliefs[:, likely].astype(walk.dtype), smoothed[:, likely].astype(walk.dtype)
     for _ in range(count):
         current = own + walk @ current
     smoothed[:, likely] = current

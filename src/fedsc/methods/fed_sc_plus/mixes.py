@@ -11,7 +11,7 @@ from scipy.special import chdtrc, xlogy
 
 from fedsc.numerics.points import Array
 
-_LEVEL_OF_STUDY = 1e-3
+_LEVEL_OF_STUDY = 0.05
 _LEVEL_OF_DEVICE = 1e-4  # lower, since a study has many devices
 
 

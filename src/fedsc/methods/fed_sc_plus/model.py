@@ -30,7 +30,8 @@ _SHIFT_STEPS = 5
 class Applied(NamedTuple):
     labels: Array
     confidence: Array
-    fit: float  # on the scale of the model's own
+    distances: Array  # of each record from its cluster, on the scale of the model's `fit`
+    records: Scaled  # less their shift
     embedding: Array
 
 
@@ -84,7 +85,8 @@ def apply_model(points: Points, model: Arrays) -> Applied:
         )
     likelihoods = softmax(cluster_scores(records, model), axis=1)
     labels, confidence = decide_each(with_common_shares(likelihoods, model), points, model)
-    return Applied(labels, confidence, _fit(records, labels, model), coordinates(records, model))
+    distances = _distances(records, labels, model)
+    return Applied(labels, confidence, distances, records, coordinates(records, model))
 
 
 def fitted_shift(records: Scaled, model: Arrays) -> Array:
@@ -104,13 +106,13 @@ def fitted_shift(records: Scaled, model: Arrays) -> Array:
     return shift.astype(np.float32)
 
 
-def _fit(records: Scaled, labels: Array, model: Arrays) -> float:
+def _distances(records: Scaled, labels: Array, model: Arrays) -> Array:
+    """The root mean square over the features that a record has."""
     if "owners" in model:
         squares = 1 - explained(records, model)
     else:
         targets = model["means"] + (0 if records.shift is None else records.shift)
         squares = records.seen @ targets.T**2 - 2 * records.rows.times(targets.T)
         squares = squares + records.rows.lengths()[:, None] ** 2
-    rows = np.flatnonzero(labels >= 0)
-    values = len(rows) * records.seen.sum(axis=1).mean()
-    return float(np.sqrt(max(squares[rows, labels[rows]].sum(), 0) / max(values, 1)))
+    own = np.maximum(squares[np.arange(len(labels)), labels], 0)
+    return np.sqrt(own / np.maximum(records.seen.sum(axis=1), 1))

@@ -12,7 +12,7 @@ from fedsc.numerics.groups import group_means
 from fedsc.numerics.homotopy import solve_lassos
 from fedsc.numerics.linkage import AverageLinkage
 from fedsc.numerics.neighbours import strongest_in
-from fedsc.numerics.points import Array, Graph, unit_rows
+from fedsc.numerics.points import Array, Graph, gram_matrix, unit_rows
 from fedsc.numerics.spectral import Component
 from fedsc.numerics.standardising import homogeneous
 from fedsc.numerics.threads import map_blocks
@@ -106,8 +106,7 @@ class MeanGraph:
         weights, columns = [], []
         for row, own in zip(rows, candidates[rows], strict=True):
             chosen = np.append(row, own[own >= 0])
-            block = self.points[chosen]
-            gram = (block @ block.T).astype(np.float64)
+            gram = gram_matrix(self.points[chosen])
             values, support = solve_lassos(gram, target, 1 / self.tuning.gamma, 0.0, True)[:2]
             # A piece with no true match still picks some, so an edge is only as good as its cosine.
             weights.append(values / np.sqrt(values @ values) * gram[0, support])

@@ -60,10 +60,11 @@ class SignalView:
 
         In a subspace, the point at the smallest angle to a line is as often opposite as alongside.
         """
-        unit = self.unit
-        rows = np.arange(0, unit.shape[0], math.ceil(unit.shape[0] / _PROBED_POINTS))
-        shared = unit @ unit_rows(np.asarray(unit.mean(axis=0))[None], unit.dtype)[0]
-        cosines = unit @ dense(unit[rows]).T - np.outer(shared, shared[rows])
+        centred, size = self.centred, self.unit.shape[0]
+        rows = np.arange(0, size, math.ceil(size / _PROBED_POINTS))
+        total = centred.combined(np.ones((1, size), self.unit.dtype))
+        shared = centred.times(unit_rows(total, self.unit.dtype).T)[:, 0]
+        cosines = centred.cosines(rows) - np.outer(shared, shared[rows])
         cosines /= np.sqrt(np.maximum(1 - shared**2, 1e-6))[:, None]
         cosines[rows, np.arange(len(rows))] = 0
         return bool(np.mean(-cosines.min(axis=0) > 0.95 * cosines.max(axis=0)) > 0.25)
