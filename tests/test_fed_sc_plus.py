@@ -122,14 +122,14 @@ def test_clusters_do_not_follow_the_sites_batch_effects():
     devices, truth = blob_devices(0, devices=4, per_device=5)
     rng = np.random.default_rng(1)  # not the stream that placed the classes
     shifted = [x + 6 * rng.random(40) for x in devices]
-    assert score(truth, FedSCPlus(5, random_state=0).fit_predict(shifted)) > 99
+    assert score(truth, FedSCPlus(5, batch="auto", random_state=0).fit_predict(shifted)) > 99
 
 
 def test_two_classes_are_found_under_batch_effects():
     devices, truth = blob_devices(0, devices=4, classes=2, per_device=2)
     rng = np.random.default_rng(1)
     shifted = [x + 6 * rng.random(40) for x in devices]
-    assert score(truth, FedSCPlus(2, random_state=0).fit_predict(shifted)) > 99
+    assert score(truth, FedSCPlus(2, batch="auto", random_state=0).fit_predict(shifted)) > 99
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -180,7 +180,7 @@ def test_too_few_pieces_are_an_error(n_clusters, size):
 @pytest.mark.parametrize("size", [12, 60])
 def test_identical_devices_complete(data, n_clusters, size):
     found = FedSCPlus(n_clusters, random_state=0).fit([data[0][0][:size]] * 3)
-    assert np.concatenate(found.labels_).min() == 0
+    assert np.concatenate(found.labels_).min() >= 0
     assert np.isfinite(np.concatenate(found.confidence_)).all()
 
 

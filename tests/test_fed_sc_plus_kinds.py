@@ -42,7 +42,7 @@ def cells(seed=0, genes=300):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_counts_are_normalised_and_their_batches_corrected(form):
     devices, truth = cells()
-    assert score(truth, list(map(form, devices)), kind="counts") > 98
+    assert score(truth, list(map(form, devices)), kind="counts", batch="auto") > 98
     assert score(truth, list(map(form, devices)), kind="counts", batch="off") < 90
 
 
@@ -63,7 +63,7 @@ def test_the_wrong_kind_is_pointed_out():
         ([np.log1p(x) for x in cells()[0]], "counts", "already normalised"),
     ]:
         with pytest.warns(FedSCWarning, match=advice):
-            FedSCPlus(4, kind=kind).fit(devices)
+            FedSCPlus(4, kind=kind, batch="auto").fit(devices)
         if kind == "signal":
             with pytest.raises(InputError, match=f"kind is not set; give kind: {advice[7:]}"):
                 FedSCPlus(4).fit(devices)
@@ -131,5 +131,6 @@ def test_sparse_moments_are_those_of_numpy():
 def test_blood_cells_of_four_samples_are_grouped_by_type():
     file = np.load(real_data("sites/sc_kang_4samples.npz"))
     devices, truth = ([file[n][file["site"] == s] for s in range(4)] for n in ("X", "labels"))
-    rounds = (FedSCPlus(5, kind="counts", random_state=s).fit_predict(devices) for s in range(5))
+    models = (FedSCPlus(5, kind="counts", batch="auto", random_state=s) for s in range(5))
+    rounds = (model.fit_predict(devices) for model in models)
     assert np.median([accuracy(np.concatenate(truth), np.concatenate(r)) for r in rounds]) > 75

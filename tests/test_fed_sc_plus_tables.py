@@ -51,8 +51,13 @@ def pool_of_records(devices, **tuning):
 
 
 def test_on_single_records_the_mixture_is_scikit_learns():
-    pool = pool_of_records(patients(sizes=[600], apart=1.2)[0], variance_pooling=0)
-    fitted = MixtureFitter(Projection.of(pool, 3)).fit(3, None, [], np.random.default_rng(0))
+    pool = pool_of_records(
+        patients(sizes=[600], apart=1.2)[0],
+        variance_pooling=0,
+        piece_evidence=1,
+        likelihood_tie=1e-9,
+    )
+    fitted = MixtureFitter(Projection.of(pool, 3)).fit(3, None, np.random.default_rng(0))
     theirs = GaussianMixture(
         3, covariance_type="diag", reg_covar=1e-3, tol=1e-5, n_init=3, random_state=0
     ).fit(pool.means)
@@ -79,9 +84,7 @@ def test_the_mixture_finds_shifts_where_the_sites_mixes_differ():
         [x[rows] + s for s, (x, rows) in enumerate(zip(devices, kept, strict=True))]
     )
     projection = Projection.of(pool, 3)
-    fitted = MixtureFitter(projection).fit(
-        3, device_means(projection), [], np.random.default_rng(0)
-    )
+    fitted = MixtureFitter(projection).fit(3, device_means(projection), np.random.default_rng(0))
     assert np.allclose(np.diff(fitted.shifts, axis=0) / pool.scaling["factors"], 1, atol=0.3)
 
 
@@ -91,7 +94,7 @@ def test_the_links_give_the_modularity_of_the_records_graph():
     labels = (upload["vectors"][:, 0] > 0).astype(int)
     graph = graph_from_arrays(state["edges"], state["weights"], 300)
     assert device_modularity(Pool.of([upload], settings, Tuning()), labels) == pytest.approx(
-        modularity(graph, labels[state["pieces"]]), abs=0.02
+        modularity(graph, labels[state["pieces"][np.argsort(state["nodes"])]]), abs=0.02
     )
 
 
@@ -143,7 +146,7 @@ def test_small_labs_with_two_classes_and_large_shifts_are_clustered():
         np.outer(own, change) + 3 * rng.standard_normal(300) + rng.normal(0, 0.5, (24, 300))
         for own in truth
     ]
-    assert score(truth, devices, 2) == 100
+    assert score(truth, devices, 2, batch="auto") == 100
 
 
 @pytest.mark.parametrize("kind", ["table", "embedding"])
@@ -181,15 +184,15 @@ def test_levels_must_fit_the_columns():
 def test_the_model_alone_labels_a_new_site_and_says_how_it_fits(shift):
     devices, truth = patients(sizes=(200,) * 5, width=10)
     devices = [x + shift * np.random.default_rng(s).normal(size=10) for s, x in enumerate(devices)]
-    fitted = FedSCPlus(3, kind="table", random_state=0).fit(devices[:4])
+    fitted = FedSCPlus(3, kind="table", batch="auto", random_state=0).fit(devices[:4])
     model = published(fitted._server)
     assert ("shiftable" in model) == bool(shift)
     assert not any(4 in array.shape for array in model.values())  # nothing for each device
     applied = apply_model(devices[4], model)
     assert accuracy(np.concatenate(truth), np.concatenate([*fitted.labels_, applied.labels])) > 99
-    assert applied.fit == pytest.approx(model["fit"][0], rel=0.15)
+    assert np.sqrt(np.mean(applied.distances**2)) == pytest.approx(model["fit"][0], rel=0.15)
     strangers = devices[4] + 3 * np.random.default_rng(0).standard_normal((200, 10))
-    assert apply_model(strangers, model).fit > 2 * model["fit"][0]
+    assert apply_model(strangers, model).distances.mean() > 2 * model["fit"][0]
 
 
 def test_a_reply_of_labels_leaves_no_model():

@@ -79,7 +79,7 @@ def test_a_new_sites_batch_is_corrected_where_the_studys_were(fedsc):
     new, kinds = genes("a") + 150 * np.random.default_rng(9).random(12), np.arange(90) // 30
     new.to_csv("new.csv", index=False)
     shift_the_sites()
-    assert "corrected for batch" in fedsc(f"{CLUSTER} --kind embedding")
+    assert "corrected for batch" in fedsc(f"{CLUSTER} --kind embedding --batch auto")
     assert "Replication: yes" in fedsc(PREDICT)
     found = pd.read_csv("new.labels.csv")["cluster"]
     assert found.equals(pd.read_csv("all/a.labels.csv")["cluster"])
@@ -118,7 +118,7 @@ def test_a_batch_effect_on_one_kind_leaves_the_embedding_unless_batches_are_off(
 def test_all_sites_get_the_same_corrected_axes(fedsc):
     shift_the_sites()
     prepare_embeddings(fedsc)
-    fedsc(COMBINE)
+    fedsc(f"{COMBINE} --batch auto")
     a, b = (embedded(fedsc, name) for name in "ab")
     pd.read_csv("a.csv")[::30].to_csv("few.csv", index=False)
     fedsc("site predict a few.csv --out few.h5ad")

@@ -85,7 +85,9 @@ def test_the_server_chooses_about_batches_with_no_new_uploads(fedsc):
     fedsc(f"{INIT} --kind embedding")
     for name in "abc":
         fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
-    fedsc(COMBINE.format(""))
+    asked = fedsc(COMBINE.format(""), fails=True)
+    assert "--batch auto" in asked and "--batch off" in asked and not list(Path("out").glob("*"))
+    fedsc(COMBINE.format("--batch auto"))
     corrected = verdict()
     assert corrected["batch_corrected"] and corrected["verdict"] == "clear"
     assert np.diff(corrected["batch_agreement"]) > 0.3

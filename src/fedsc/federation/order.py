@@ -21,16 +21,22 @@ _OF_EACH_RECORD = ("pieces", "nodes", "confidence")  # a state's arrays with an 
 
 
 def canonical_order(points: Points, donors: Array | None) -> Array:
-    """The records' rows in that order. Equal records go by the other records of their donors."""
-    # Single precision leads, so that a file that holds no more gives the same order.
-    hashes = row_hashes(as_single(points))
-    exact = hashes if points.dtype == np.float32 else row_hashes(points)
-    if donors is None:
-        return np.lexsort((exact, hashes))
-    donors = np.unique_inverse(donors)[1]
-    of_donor = np.zeros(len(donors), np.uint64)
-    np.add.at(of_donor, donors, exact)
-    return np.lexsort((donors, of_donor[donors], exact, hashes))
+    """The records' rows in that order: by the sum of their values, and then by hashes.
+
+    So a small correction of one value seldom changes the order. Single precision leads, since
+    some files hold no more. Equal records go by the other records of their donors.
+    """
+    single = as_single(points)
+    with np.errstate(over="ignore", invalid="ignore"):
+        keys = [single.sum(axis=1), row_hashes(single)]
+    if points.dtype != np.float32:
+        keys.append(row_hashes(points))
+    if donors is not None:
+        donors = np.unique_inverse(donors)[1]
+        of_donor = np.zeros(len(donors), np.uint64)
+        np.add.at(of_donor, donors, keys[-1])
+        keys += [of_donor[donors], donors]
+    return np.lexsort(keys[::-1])
 
 
 def in_canonical_order(summarize: Summarize) -> Summarize:

@@ -9,6 +9,7 @@ import numpy as np
 from fedsc.methods.fed_sc_plus.columns import column_features
 from fedsc.methods.fed_sc_plus.counting import Evidence
 from fedsc.methods.fed_sc_plus.odd_devices import Oddity
+from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.numerics.groups import group_means
 from fedsc.numerics.points import Array
 from fedsc.verdict.chance import beyond_chance
@@ -21,7 +22,7 @@ from fedsc.verdict.stability import Stability
 _UNSTEADY, _ARBITRARY = 60, 25  # ARI
 _NOT_RECURRING = 0.2  # share of the records
 _ONE_FEATURE = 0.6  # of the variance between clusters
-_ONE_FEATURE_OF_CLUSTER = 0.75  # of a cluster's squared distance from the other records
+_ONE_FEATURE_OF_CLUSTER = 0.85  # of a cluster's squared distance from the other records
 _FEW_FEATURES = 4
 _FLAT = 1.3  # ratio of the ends of the range for L
 _MOST_NAMED = 5
@@ -50,6 +51,7 @@ class Verdict:
     odd_columns: list[dict[str, str]] = field(default_factory=list)  # each a site and a column
     touching: list[list[int]] = field(default_factory=list)  # clusters with no gap between them
     stability: float | None = None  # mean ARI with other runs, in percent; None if not measured
+    features_weighed: bool = True  # whether one feature could have been found to drive them
     only_overlap: bool = False  # weak for want of gaps, with no sign of an artefact
 
     @property
@@ -66,8 +68,9 @@ class Verdict:
         if self.verdict == "weak":
             return "There is reason to doubt these clusters: they may be an artefact."
         but = "".join(f"; {_listed(clusters)} run into each other" for clusters in self.touching)
+        driver = "feature or site" if self.features_weighed else "site"
         return (
-            f"The clusters are stronger than chance and {recur}, and no single feature or site "
+            f"The clusters are stronger than chance and {recur}, and no single {driver} "
             f"drives them. Gaps separate {'most of ' if but else ''}them{but}."
         )
 
@@ -129,6 +132,7 @@ def judge(
         ],
         touching=touching,
         stability=None if stability is None else round(stability, 1),
+        features_weighed=_can_weigh_features(pool),
         only_overlap=bool(overlap) and not artefacts,
     )
 
@@ -254,12 +258,17 @@ def _of_the_matches(found: Clustering, lump: Array) -> Iterator[str]:
         )
 
 
+def _can_weigh_features(pool: Pool) -> bool:
+    """Among a few features one may well lead, and an embedding's first axis is made to."""
+    count = len(pool.settings.levels or ()) or pool.means.shape[1]
+    return count > _FEW_FEATURES and pool.kind != "embedding"
+
+
 def _of_one_feature(found: Clustering) -> Iterator[str]:
     """One that makes most of the difference between all clusters, or all that marks out one."""
     pool, labels = found.pool, found.labels
     features = column_features(pool.settings.levels, pool.means.shape[1])
-    # An embedding's first axis is made to dominate.
-    if features[-1] < _FEW_FEATURES or pool.kind == "embedding" or not np.ptp(labels):
+    if not (_can_weigh_features(pool) and np.ptp(labels)):
         return
     advice = "If that is not of interest, leave it out"
     if pool.kind == "signal":

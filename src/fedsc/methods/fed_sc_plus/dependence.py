@@ -23,12 +23,13 @@ UNTESTED = 0.0, 1.0
 def dependence(points: Points, rows: Array, kind: str) -> Array:
     """At a site: the mean squared correlation among those `rows`, and its standard error.
 
-    Both are blurred by about one record's worth. Of many `rows` only the first count, so their
-    order should be a random one, as the canonical order is.
+    Both are blurred by about one record's worth.
     """
     if kind == "signal" and isinstance(points, np.ndarray):  # neighbouring features say the same
         points = points[:, :: max(points.shape[1] // _MOST_FEATURES - 1, 1)]
-    rows = rows[: min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))]
+    most = min(_MOST_RECORDS, max(_MOST_VALUES // points.shape[1], 100))
+    if len(rows) > most:
+        rows = np.random.default_rng(0).choice(rows, most, replace=False)
     records = measured = winsorised(dense(points[rows]))
     if kind == "counts":  # Pearson's residuals, since depth alone is no structure
         shares = records.sum(axis=0) / (records.sum() or 1)

@@ -60,11 +60,12 @@ class Pool:
         if any("seen" in upload for upload in uploads):
             seen = np.vstack([u.get("seen", np.ones_like(u["vectors"])) for u in uploads])
         scaling: dict[str, Array] = {}
-        if settings.recipe.subspaces:  # the mean of records of length 1 is shorter as they scatter
-            left = np.maximum(1 - np.bincount(owners, squared_lengths(vectors)), 0)
-            within = group_means(left, devices, weights)[:, None] * seen / seen.size
-        else:
+        if not settings.recipe.subspaces:
             scaling, within = _scaling(uploads, totals, settings)
+        means = np.concatenate([scaled_means(upload, scaling) for upload in uploads])
+        if settings.recipe.subspaces:
+            across = _across(means, vectors[first_rows(owners)])
+            within = group_means(across, devices, weights)[:, None] * seen / seen.size
         return cls(
             settings=settings,
             tuning=tuning,
@@ -72,7 +73,7 @@ class Pool:
             scaling=scaling,
             vectors=vectors,
             owners=owners,
-            means=np.concatenate([scaled_means(upload, scaling) for upload in uploads]),
+            means=means,
             seen=seen,
             within=within,
             discrete=np.all([upload.get("discrete", 0 * seen[0]) for upload in uploads], axis=0),
@@ -129,7 +130,8 @@ class Pool:
         Both are (devices, features), with NaN where a device says nothing of a feature.
         """
         if not self.scaling:  # records have length 1, and their spread is not sent
-            centres = self.device_means
+            lengths = np.sqrt(np.maximum(1 - self.within.sum(axis=1, keepdims=True), 0))
+            centres = self.device_means * lengths  # a piece's mean is only a direction
             variances = np.maximum(1 - squared_lengths(centres), 0) / centres.shape[1]
             return centres, np.broadcast_to(np.sqrt(variances)[:, None], centres.shape)
         centres = np.array([upload["centre"] for upload in self.uploads])
@@ -182,6 +184,16 @@ def scaled_means(upload: Upload, scaling: dict[str, Array]) -> Array:
         return piece_means(upload)
     means = (_moments(upload, scaling["cofactors"])[0] - scaling["centre"]) * scaling["factors"]
     return np.where(np.isnan(means), 0, means).astype(np.float32)
+
+
+def _across(directions: Array, first_vectors: Array) -> Array:
+    """For each piece of signals, the share of its records' squares that is off its direction.
+
+    Records have length 1, so the more they scatter, the shorter is their mean, or first axis.
+    """
+    along = np.vecdot(directions, first_vectors) ** 2
+    across = np.maximum(1 - squared_lengths(first_vectors), 1e-12)
+    return across / (along + across)
 
 
 def _links(uploads: list[Upload], offsets: Array, size: int) -> Graph:
