@@ -56,3 +56,6 @@ schema: $(INSTALLED)
 
 pins: $(INSTALLED)
 	$(BIN)/python tests/workflow/test_pins.py $(if $(AFRESH),--afresh)
+	for kernels in Haswell Sandybridge; do \
+		OPENBLAS_CORETYPE=$$kernels $(BIN)/pytest -q tests/workflow/test_pins.py || exit; \
+	done

@@ -42,6 +42,7 @@ ALIKE = {
 }
 ALIKE_UNDER_EPSILON = {"support2": 9000, "landsat": 6000, "sc_kang_4samples": 9000}
 ALIKE_UNDER_EPSILON |= {"sc_jurkat_293t_pcs": 9000, "pendigits": 9000}
+BY_SIZE = ("sc_jurkat_293t_pcs", "landsat", "pendigits", "cytof_16runs", "gas_drift", "support2")
 SUPPORT_NUMBERS = "age num.co scoma meanbp wblc hrt resp temp pafi alb bili crea sod ph"
 SUPPORT_CATEGORIES = "sex diabetes dementia ca"
 
@@ -128,36 +129,44 @@ def agreement_with_one_site(data: Records, sites: int, seed: int) -> float:
     """ARI, from 0 to 1. The one site has no ε."""
     plain = {key: data.settings[key] for key in data.settings if key not in ("epsilon", "bounds")}
     together = pooled_labels(Records(data.points, plain).clustered(1, seed))
-    return adjusted_rand_index(together, pooled_labels(data.clustered(sites, seed + 1000))) / 100
+    try:
+        apart = pooled_labels(data.clustered(sites, seed + 1000))
+    except InputError:  # the sites are too small for this ε
+        return 0
+    return adjusted_rand_index(together, apart) / 100
 
 
 def agreement(draws: int) -> None:
-    print_row("Sites × patients", "ARI", "By draw")
+    print_row("Sites × patients", "ARI", "By draw", "The first 5 draws")
     for sites in (1, 5, 10, 20, 40):
         drawn = [patients().drawn(2000, seed) for seed in range(draws)]
         found = [agreement_with_one_site(data, sites, seed) for seed, data in enumerate(drawn)]
         spread = f"{min(found):.2f}–{max(found):.2f}"
-        print_row(f"{sites} × {2000 // sites}", f"{np.mean(found):.2f}", spread)
+        print_row(f"{sites} × {2000 // sites}", f"{np.mean(found):.2f}", spread, f"{np.mean(found[:5]):.2f}")
 
 
 def private(draws: int) -> None:
-    """Four sites, each a multiple of the least size that may take part."""
-    multiples = (1, 2, 4, 8, 16, 32)
-    print_row("Set", "Least size", *(f"{n}×" for n in multiples), "No ε, at the largest")
-    for name in ("support2", "landsat", "cytof_16runs", "pendigits", "sc_jurkat_293t_pcs"):
-        data = records(name).private(EPSILON)
-        least = fewest_useful(data.round(0).settings, data.points.shape[1])
-        sizes = [4 * n * least for n in multiples if 4 * n * least <= len(data.points)]
-        means = [
-            np.mean([agreement_with_one_site(own.drawn(size, s), 4, s) for s in range(draws)])
-            for own, size in [*((data, size) for size in sizes), (records(name), sizes[-1])]
-        ]
-        *cells, plain = (f"{mean:.2f}" for mean in means)
-        print_row(name, least, *cells, *[""] * (len(multiples) - len(sizes)), plain)
+    """Four sites, each a multiple of the least size that may take part, with ε and without."""
+    multiples = (1, 2, 4, 8, 16, 24)
+    print_row("Set", "Least size", *(f"{n}×" for n in multiples))
+    for name in BY_SIZE:
+        plain, noisy = records(name), records(name).private(EPSILON)
+        least = fewest_useful(noisy.round(0).settings, noisy.points.shape[1])
+        cells = []
+        for size in (4 * n * least for n in multiples):
+            if size > len(plain.points):
+                cells.append("")
+                continue
+            means = (
+                np.mean([agreement_with_one_site(data.drawn(size, s), 4, s) for s in range(draws)])
+                for data in (noisy, plain)
+            )
+            cells.append("{:.2f} ({:.2f})".format(*means))
+        print_row(name, least, *cells)
 
 
 def main() -> None:
-    parts = {"alike": (alike, 10), "agreement": (agreement, 5), "private": (private, 5)}
+    parts = {"alike": (alike, 10), "agreement": (agreement, 40), "private": (private, 10)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--draws", type=int)

@@ -2,7 +2,8 @@
 
 A step's key holds the versions of its stage, method and reader, and `pins.json` what each key gave.
 `make pins` pins new keys, and drops those that are gone. It never changes what an old one has,
-unless it is told `AFRESH=1`, for versions that no release has had.
+unless it is told `AFRESH=1`, for versions that no release has had. It then checks the pins with
+other processors' kernels: a result that rounding decides is a fault of the method, and no pin.
 """
 
 import json

@@ -98,7 +98,8 @@ def summarize(
     )
     if settings.min_cluster_size >= LOWEST_FLOOR and pieces.max(initial=-1) >= 0:
         donors = None if groups is None else groups[directions.firsts]
-        return state, Upload(vectors=_blurred_samples(unit, pieces, donors, settings, rng))
+        blur = Blur(directions.of(points).points, pieces, donors, "fed-sc")
+        return state, Upload(vectors=_blurred_samples(unit, pieces, donors, blur, settings, rng))
     return state, Upload(vectors=_samples(unit, gram, pieces, settings, rng))
 
 
@@ -128,11 +129,12 @@ def _blurred_samples(
     unit: Points,
     pieces: Array,
     donors: Array | None,
+    blur: Blur,
     settings: FedSCSettings,
     rng: np.random.Generator,
 ) -> Array:
     """As `_samples`, from blurred axes."""
-    records, blur = winsorised(unit, donors), Blur(unit, pieces, donors, "fed-sc")
+    records = winsorised(unit, donors)
     ranks = [
         len(estimated_basis(records[pieces == piece], settings.max_subspace_dim))
         if settings.subspace_dim == "auto"

@@ -106,7 +106,8 @@ def _blurred_upload(
     pieces = segmentation.enforce_floor(
         links, local.extended(pieces), distinct.index, groups, least
     )
-    blur = Blur(distinct.points, pieces, donors, "fed-sc-plus", tuning.blur)
+    # Seeded by the values as they were read, since normalising rounds by processor.
+    blur = Blur(distinct.of(points).points, pieces, donors, "fed-sc-plus", tuning.blur)
     upload = typed(
         **view.describe(blur),
         sizes=blur.sizes,

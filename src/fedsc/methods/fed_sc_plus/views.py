@@ -52,7 +52,7 @@ class SignalView:
         # Clipping leaves a record's own mean and length nearly as they were.
         rows = replace(self.centred, points=winsorised(self.centred.points, self.donors))
         worth = record_worth(rows.points) * np.median(rows.scales)
-        means = blur.means(rows.combined(_for_speed(blur.weights)), worth)
+        means = blur.means(rows.combined(_for_speed(blur.weights).astype(self.unit.dtype)), worth)
         return {"vectors": _within_unit(means), "owners": np.arange(len(means))}
 
     def _is_two_sided(self) -> bool:
