@@ -72,6 +72,28 @@ def test_the_same_records_give_the_same_upload_and_any_other_gives_other_noise(n
     assert np.median(abs(upload["vectors"] - first[1]["vectors"])) > 1e-4
 
 
+@pytest.mark.parametrize(("name", "settings"), METHODS)
+@pytest.mark.parametrize("with_donors", [False, True])
+def test_the_same_records_in_another_order_give_the_same_upload(name, settings, with_donors):
+    points = np.vstack((records(), records()[:20]))  # with copies, of other donors
+    donors = np.arange(170) // 2 if with_donors else None
+    order = np.random.default_rng(0).permutation(170)
+    state, upload = summarize(points, name, donors, **settings)
+    renamed = 1000 - donors[order] if with_donors else None
+    other_state, other = summarize(points[order], name, renamed, **settings)
+    assert all(upload[field].tobytes() == other[field].tobytes() for field in upload)
+    assert np.array_equal(state["pieces"][order], other_state["pieces"])
+
+
+def test_the_noise_follows_from_the_values_with_their_signs_in_any_order():
+    points = np.array([[1, 2, 0, np.nan], [3, 4, 5, 6]])
+    noise = secret_stream(points).random()
+    assert secret_stream(points[::-1]).random() == noise
+    assert secret_stream(np.array([[1, 2, -0.0, -np.nan], [3, 4, 5, 6]])).random() == noise
+    for signs in ([-1, 1, 1, 1], [-1, -1, 1, 1]):
+        assert secret_stream(points * signs).random() != noise
+
+
 def test_the_noise_on_a_sum_is_one_records_worth():
     points = np.random.default_rng(0).normal(50, 3, (400, 60))
     state, upload = summarize(points, kind="table")

@@ -115,6 +115,45 @@ def test_two_bells_have_a_gap_from_some_distance_on(distance, gap):
     assert border.gap == (Gap.SURE if gap else Gap.NONE)
 
 
+def test_a_column_that_takes_a_cluster_for_itself_is_named():
+    rng = np.random.default_rng(0)
+    doses = (rng.random((3, 150, 1)) < 0.12) * rng.normal(50, 5, (3, 150, 1))
+    sites = list(np.concatenate((blobs([(0, 1, 2)] * 3, width=5), doses), axis=2))
+    found = verdict(sites, 4)
+    assert found.verdict == "weak" and says(found, "One feature, 'x5'")
+
+
+def test_no_claim_is_made_about_single_features_where_none_was_weighed():
+    sites = blobs([(0, 1, 2)] * 3)
+    assert "no single feature or site" in verdict(sites, 3).meaning
+    assert "no single site" in verdict(sites, 3, "embedding").meaning
+
+
+def test_clusters_that_only_overlap_are_told_from_an_artefact():
+    study = lump("gradient", "table", 1)
+    found = clustering(study.sites, **study.settings)
+    steady, unsteady = (judge(found, Stability([ari], {}, True)) for ari in (85, 30))
+    assert steady.verdict == unsteady.verdict == "weak"
+    assert steady.only_overlap and "reproducible" in steady.meaning and "85%" in steady.meaning
+    assert not unsteady.only_overlap and "artefact" in unsteady.meaning
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_stability_that_was_not_measured_is_not_zero(private):
+    study = lump("gradient", "table", 1, private)
+    found = judge(clustering(study.sites, **study.settings), None)
+    assert (found.verdict, found.stability) == ("weak", None)
+    assert says(found, "Stability was not measured") and not says(found, "0%")
+
+
+def test_private_clusters_that_are_the_sites_are_called_so():
+    sites = list(np.random.default_rng(0).standard_normal((6, 400, 8)))
+    found = clustering(sites, 3, "embedding", epsilon=8)
+    found.state["labels"] = found.pool.devices // 2
+    judged = judge(found, Stability([10], {}, True))
+    assert judged.verdict == "none" and says(judged, "follow the sites")
+
+
 def test_a_class_that_is_cut_in_two_is_pointed_out():
     found = verdict(blobs([(0, 1)] * 3, each=120, width=6), 3, "embedding")
     assert found.verdict == "weak" and len(found.touching) == 1 and says(found, "--clusters 2")

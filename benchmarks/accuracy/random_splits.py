@@ -142,7 +142,12 @@ def agreement(draws: int) -> None:
         drawn = [patients().drawn(2000, seed) for seed in range(draws)]
         found = [agreement_with_one_site(data, sites, seed) for seed, data in enumerate(drawn)]
         spread = f"{min(found):.2f}–{max(found):.2f}"
-        print_row(f"{sites} × {2000 // sites}", f"{np.mean(found):.2f}", spread, f"{np.mean(found[:5]):.2f}")
+        print_row(
+            f"{sites} × {2000 // sites}",
+            f"{np.mean(found):.2f}",
+            spread,
+            f"{np.mean(found[:5]):.2f}",
+        )
 
 
 def private(draws: int) -> None:

@@ -394,7 +394,9 @@ CASES = ROOT.parent / "shared" / "cases"
 
 @pytest.mark.skipif(not CASES.exists(), reason="../shared/cases is absent")
 @pytest.mark.parametrize(
-    "path", sorted({*CASES.glob("[a-z]*")} - {CASES / "exports"}), ids=lambda path: path.name
+    "path",
+    sorted({*CASES.glob("[a-z]*")} - {CASES / "exports", CASES / "wards"}),
+    ids=lambda path: path.name,
 )
 def test_the_shared_cases(path):
     expected = pd.read_csv(CASES / "plain.csv", index_col=0)

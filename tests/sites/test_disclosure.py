@@ -55,7 +55,7 @@ def test_the_values_that_the_server_sees_can_be_read_in_their_own_units(fedsc, k
         records = np.log1p(1e4 * records.div(records.sum(axis=1), axis=0))
     pieces = SiteFolder(Path("new")).latest().state["pieces"]
     errors = (values - records.groupby(pieces).mean()) / records.std()
-    assert errors.abs().max(axis=None) < 0.5
+    assert errors.abs().max(axis=None) < 0.6  # under five times the blur's 0.125
     assert "--study" in fedsc("inspect new/upload.h5 --values values.csv", fails=True)
     inspect = "inspect new/upload.h5 --study study.yaml --values b.csv"
     assert "not overwritten" in fedsc(inspect, fails=True)

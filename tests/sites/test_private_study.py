@@ -123,6 +123,9 @@ def test_a_damaged_ledger_is_not_taken_for_an_empty_one(fedsc):
 
 def test_sites_that_are_too_small_are_warned_and_then_stopped_before_they_spend(fedsc):
     assert "too few" not in fedsc(f"{PREPARE} --dry-run")
+    promise = fedsc(f"{INIT} --epsilon 8")
+    assert "83 records, or donors, to take part" in promise and "1,328" in promise
+    assert "close to" not in promise
     assert "3 donors are too few" in fedsc(f"{PREPARE} --dry-run --donor-column kind")
     assert "1,080 records are too few" in fedsc(f"{INIT} --epsilon 0.1")
     assert not Path("new").exists()

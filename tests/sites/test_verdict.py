@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from fedsc.evaluation.scores import accuracy
+from fedsc.methods.fed_sc_plus import server
 from fedsc.sites import progress
 from fedsc.sites.coordinator.example import SITES
 
@@ -55,7 +56,8 @@ def test_a_tables_effect_sizes_are_those_of_the_pooled_records(fedsc):
     assert markers["effect_size"].min() < 0
     for cluster, feature, effect in markers[["cluster", "feature", "effect_size"]].to_numpy():
         own, inside = values[feature].to_numpy(), (clusters == cluster).to_numpy()
-        assert effect == pytest.approx((own[inside].mean() - own[~inside].mean()) / own.std(), 0.1)
+        expected = (own[inside].mean() - own[~inside].mean()) / own.std()
+        assert effect == pytest.approx(expected, rel=0.1, abs=0.15)  # the blur's error is 0.05
 
 
 @pytest.mark.parametrize("design", ["--kind counts", "--method k-fed"])
@@ -133,6 +135,13 @@ def test_an_odd_site_is_named_and_changes_nothing_for_the_others(fedsc):
         found = pd.concat(pd.read_csv(f"{name}/labels.csv") for name in SITES)["cluster"]
         truth = pd.concat(pd.read_csv(f"{name}.csv") for name in SITES)["digit"]
         assert accuracy(truth.to_numpy(), found.to_numpy()) > 91
+
+
+def test_the_number_of_clusters_is_weighed_once_for_the_report(fedsc, monkeypatch):
+    calls, weigh = [], server.weigh_counts
+    monkeypatch.setattr(server, "weigh_counts", lambda *given: calls.append(1) or weigh(*given))
+    fedsc(COMBINE.format(""))
+    assert len(calls) == 1 and verdict()["n_clusters_range"]
 
 
 def test_long_steps_show_what_they_are_doing(fedsc, monkeypatch):

@@ -343,7 +343,9 @@ METHOD = fedsc.FederatedMethod(Settings, summarize, combine)
     assert [row["acc"] for row in workspace.rows()] == ["100.0", ""] * 2
     assert "the data has gaps, which k-fed cannot take" in workspace.rows()[1]["note"]
 
-    experiment["methods"] = {"plus": {"method": "fed-sc-plus", "kind": "table", "epsilon": 5}}
+    experiment["methods"] = {
+        "plus": {"method": "fed-sc-plus", "kind": "table", "epsilon": 5, "batch": "off"}
+    }
     with chdir(workspace.folder):
         before = make_plan({"experiments": {"e": experiment}}).rows
         assert before[0].params["method.bounds"] == [[0, 120], *[[0, 1]] * 3]

@@ -258,3 +258,29 @@ def test_a_dotted_key_wins_over_its_whole_section_and_published_numbers_match_sw
     )
     assert made.rows[0].params["partition.devices"] == 7
     assert made.rows[0].axes.items() < made.experiments["e"]["published"][0].items()
+
+
+def plan_for_file(partition, **settings):
+    data = {"source": "file", "path": "data.npz"}
+    return plan(data=data, partition=partition, methods={"a": {"method": "fed-sc-plus"} | settings})
+
+
+def test_dealt_data_has_no_batch_effect_and_natural_sites_must_say():
+    points = np.random.default_rng(0).random((60, 5))
+    np.savez("data.npz", X=points, labels=np.arange(60) % 2, site=np.arange(60) % 3)
+    assert plan_for_file({"scheme": "iid", "devices": 3}).rows[0].params["method.batch"] == "off"
+    with pytest.raises(InputError, match=r"methods\.a\.batch: natural sites.* auto .* off "):
+        plan_for_file({"scheme": "natural"})
+    assert (
+        plan_for_file({"scheme": "natural"}, batch="auto").rows[0].params["method.batch"] == "auto"
+    )
+
+
+def test_the_kind_is_settled_when_the_run_is_planned():
+    points, dealt = np.random.default_rng(0).random((60, 5)), {"scheme": "iid", "devices": 3}
+    np.savez("data.npz", X=points, labels=np.arange(60) % 2)
+    assert {row.params["method.kind"] for row in plan_for_file(dealt).rows} == {"signal"}
+    np.savez("data.npz", X=points * 100.0 ** np.arange(5), labels=np.arange(60) % 2)
+    with pytest.raises(InputError, match=r"methods\.a\.kind: .*give kind: table"):
+        plan_for_file(dealt)
+    assert plan_for_file(dealt, kind="signal").rows

@@ -15,7 +15,7 @@ from fedsc.readers.cells import number
 from fedsc.readers.formats import read_rows
 
 FEWEST_PIECES = 3  # of a site, for its upload to say anything about clusters
-AMPLE = 4  # times that, to lose about 5 points: benchmarks/privacy/price_tables.py
+ROUGH = 16  # times that, for a rough answer: `private` in benchmarks/accuracy/random_splits.py
 
 
 def read_bounds(path: Path) -> dict[str, list[float]]:
@@ -57,8 +57,8 @@ def warn_if_too_small(settings: Any, table: Table, path: Path) -> None:
     size = table.points.shape[0] if table.donors is None else len(set(table.donors))
     if size < (needed := fewest_useful(settings, len(table.features))):
         warn(
-            f"{path}: {size:,} {'records' if table.donors is None else 'donors'} are too few for "
-            f"a useful answer at ε = {settings.epsilon:g} with {len(table.features):,} features, "
+            f"{path}: {size:,} {'records' if table.donors is None else 'donors'} are too few to "
+            f"take part at ε = {settings.epsilon:g} with {len(table.features):,} features, "
             f"which needs about {needed:,} at a site, so the noise will drown its clusters; use a "
             "higher --epsilon or fewer features, or join sites"
         )

@@ -46,7 +46,10 @@ def odd_columns(pool: Pool) -> list[OddColumn]:
         usual = centres[reference], spreads[reference]
         for site in range(len(centres)):
             odd = _in_another_unit(centres[site], spreads[site], *usual)
-            odd &= (references == reference) & (offsets[site] > _BETWEEN_SITES * usual_offsets)
+            # A column about 0 may keep its mean in another unit, and only stretch.
+            stretched = spreads[site] > _STRETCHED * spreads[reference]
+            odd &= (offsets[site] > _BETWEEN_SITES * usual_offsets) | stretched
+            odd &= references == reference
             found += [OddColumn(site, column, reference) for column in columns[odd].tolist()]
     return sorted(found, key=lambda odd: (odd.site, odd.column))
 

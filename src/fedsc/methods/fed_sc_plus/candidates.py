@@ -201,4 +201,5 @@ def _spans_or(by_means: Callable[[], Candidate], pool: Pool, count: int, seed: i
     means = by_means()
     if apart and means.shifts is not None:
         return means
-    return spans if cut(spans) < 2 / 3 * cut(means) + pool.tuning.clean_cut else means
+    allowed = pool.tuning.span_lead * cut(means) + pool.tuning.clean_cut
+    return spans if cut(spans) < allowed else means

@@ -5,6 +5,7 @@ import numpy as np
 from fedsc.errors import InputError, progress, warn_count
 from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.federation.pieces import MOST_COMPARED
+from fedsc.methods.fed_sc_plus.batches import means_differ
 from fedsc.methods.fed_sc_plus.candidates import Choice, choose
 from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, Evidence, weigh_counts
 from fedsc.methods.fed_sc_plus.mixes import mixes_differ
@@ -72,7 +73,9 @@ def combine(
         raise InputError(_UNASKED_CORRECTION)
     scorer = choice.scorer()
     model = describe_clusters(choice, scorer)
-    differ = np.array([mixes_differ(pool.devices, winner.labels)], np.uint8)
+    # Without structure, or under heavy noise, the labels alone can follow the devices.
+    unalike = mixes_differ(pool.devices, winner.labels) and means_differ(choice.projection)
+    differ = np.array([unalike], np.uint8)
 
     in_pool = dict(zip(pooled.tolist(), _own_fields(choice), strict=True))
     replies = []

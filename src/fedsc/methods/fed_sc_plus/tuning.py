@@ -44,6 +44,7 @@ class Tuning:
     shift_margins: tuple[tuple[float, float], tuple[float, float]] = (0.02, 0.1), (0.35, 0.03)
     wide_gap: float = 1.4  # between clusters, over the widest within one
     clean_cut: float = 0.02  # share of the edges between subspaces
+    span_lead: float = 2 / 3  # of the edges that the means cut, which spans must stay below
 
     # `auto`: of modularity, the silhouette, the devices' modularity, the eigengap and -log L
     count_weights: tuple[float, ...] = 0.5, 2, 0.5, 0.5, 0.1

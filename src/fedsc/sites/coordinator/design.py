@@ -13,7 +13,7 @@ from fedsc.readers.columns_file import COLUMNS_START, declared, read_columns, wr
 from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
-from fedsc.sites.noise import AMPLE, fewest_useful, warn_if_too_small
+from fedsc.sites.noise import ROUGH, fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.study import HEADING, Study
 
@@ -54,8 +54,11 @@ def init(
     if study.epsilon:
         needed = fewest_useful(settings, len(study.features))
         print(
-            f"At ε = {study.epsilon:g} a site needs about {AMPLE * needed:,} records, or donors, "
-            f"for an answer close to that without noise. Under {needed:,} it cannot take part."
+            f"At ε = {study.epsilon:g} a site needs {needed:,} records, or donors, to take part. "
+            "So few find only clusters that lie far apart. Others need about "
+            f"{ROUGH * needed:,} at a site for a rough answer, and clusters that overlap, as in "
+            "most clinical tables, differ much from those without noise even then. "
+            "`fedsc cluster --epsilon` shows the price on data like yours."
         )
     # The sites would warn too, but only when the study can no longer change for free.
     for path in paths if study.method == "fed-sc-plus" else ():
