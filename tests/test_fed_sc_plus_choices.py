@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import real_data, subspace_devices
+from sklearn.datasets import load_wine
+from sklearn.preprocessing import scale
 
 from benchmarks.accuracy.simulated import simulated
 from fedsc import FedSCPlus, InputError
@@ -121,3 +123,15 @@ def test_the_test_of_the_means_keeps_tiny_sites_from_being_corrected():
 
     assert not any(corrected(seed) for seed in range(20))
     assert any(corrected(seed, shift_level=1) for seed in range(20))
+
+
+@pytest.mark.slow
+def test_the_lead_that_spans_need_keeps_centred_data_from_being_taken_for_subspaces():
+    points, labels = load_wine(return_X_y=True)
+
+    def score(seed, **tuning):
+        rows = np.random.default_rng(seed).permutation(len(labels))
+        made = combined(np.array_split(scale(points)[rows], 3), tuning, n_clusters=3)
+        return accuracy(labels[rows], np.concatenate(list(made.labels.values())))
+
+    assert np.mean([score(seed) - score(seed, span_lead=1) for seed in range(20)]) > 2

@@ -26,11 +26,13 @@ LOCAL: dict[str, dict[str, Any]] = {
     "No logs of skewed columns": {"most_skewness": np.inf},
 }
 LATER: dict[str, dict[str, Any]] = {
-    "No mixture, but with categories": {"rival_margin": np.inf, "most_unprojected": 0},
+    "No mixture, but with categories": {"mixture_margin": np.inf, "most_unprojected": 0},
+    "No mixture on principal axes": {"mixture_margin": np.inf},
+    "The likeliest run of the mixture": {"likelihood_tie": 1e-9},
     "No batch correction": {"shift_margins": ((0, 1), (np.inf, np.inf))},
     "No margin for it": {"shift_margins": ((0, 1), (0, 0))},
     "Shifts from the sites' means alone": {"refits": 0},
-    "No scatter in the judge": {"scatter_weight": 0},
+    "No scatter in the merit": {"scatter_weight": 0},
     "No links in the graph": {"link_weight": 0},
     "No metric from the links": {"link_metric": False},
     "Neighbours from the same device too": {"other_devices_only": False},
@@ -42,8 +44,7 @@ LATER: dict[str, dict[str, Any]] = {
 def trial(data: Shards) -> list[float]:
     scores, summaries = [], None
     for name, change in {"": {}, **LOCAL, **LATER}.items():
-        # The evidence for L is most of the server's time, and no label depends on it.
-        round_ = replace(data.round(), method=tuned(Tuning(few_pieces=0, **change)))
+        round_ = replace(data.round(), method=tuned(Tuning(**change)))
         summaries = summaries or data.summarize(round_)
         scores.append(data.accuracy(round_, data.summarize(round_) if name in LOCAL else summaries))
     return scores

@@ -80,7 +80,7 @@ def main() -> None:
         cells, types, sites = data["X"], data["labels"], data["site"]
         found = []
         for seed in range(arguments.seeds):
-            design = f"--kind {kind} --clusters {types.max() + 1} --seed {seed}"
+            design = f"--kind {kind} --clusters {types.max() + 1} --batch auto --seed {seed}"
             plain, batches = (
                 pooled_axes(cells, kind, seed),
                 pd.DataFrame({"site": sites.astype(str)}),

@@ -56,9 +56,11 @@ def _deviation_sums(points: Array) -> tuple[Array, Array]:
     zero, one = np.float32(0), np.float32(1)
     # Sums start from a value that is there, so that a constant's are exactly 0.
     origin = points[0].copy()
-    for j in np.flatnonzero(np.isnan(origin)):
+    for column in np.flatnonzero(np.isnan(origin)):
         for i in range(size):
-            origin[j] = points[i, j] if np.isnan(origin[j]) else origin[j]
+            if not np.isnan(points[i, column]):
+                origin[column] = points[i, column]
+                break
     sums, counts = np.zeros_like(origin), np.zeros_like(origin)
     for i in range(size):
         for j in range(width):

@@ -66,7 +66,7 @@ def expression_rows(
     """As `self_expression`. The homotopy raises λ_i where x_i would need over `most_support`."""
     size = points.shape[0] if gram is None else len(gram)
     if size < 2:
-        return SparseRows(np.empty(0), np.empty(0, "i4"), np.zeros(size + 1, "i4"), (size, size))
+        return SparseRows.empty(size)
     most = size if most_support is None or solver == "spams" else most_support
 
     def solve(gram: Array, targets: Array, share: float) -> tuple[Array, Array, Array, int]:

@@ -33,6 +33,10 @@ class SparseRows(NamedTuple):
     indptr: Array
     shape: tuple[int, int]
 
+    @classmethod
+    def empty(cls, size: int) -> "SparseRows":
+        return cls(np.empty(0), np.empty(0, np.int32), np.zeros(size + 1, np.int32), (size, size))
+
     def tocsr(self) -> sparse.csr_array:
         return sparse.csr_array(self[:3], shape=self.shape)
 

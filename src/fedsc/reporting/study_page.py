@@ -39,7 +39,6 @@ class Findings:
     stability: Stability | None
     evidence: tuple[Array, Array] | None  # candidates for that number, and their scores
     site_overlap: float
-    mixes_differ: bool | None  # beyond chance; None if the method does not test it
     batch: str | None  # the setting
 
 

@@ -15,7 +15,7 @@ from fedsc.methods.fed_sc_plus.dependence import (
 )
 from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
-from fedsc.numerics.points import Array, squared_lengths
+from fedsc.numerics.points import Array
 from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.gaps import any_gap, borders, categories
 from fedsc.verdict.recurrence import FOLLOWS_SITES, site_overlap
@@ -77,9 +77,7 @@ def _sites_lie_apart(found: Clustering) -> bool:
         return False
     if not found.linked:  # and so their scatter is unknown
         return True
-    centre = np.average(pool.device_means, axis=0, weights=pool.totals)
-    between = pool.totals @ squared_lengths(pool.device_means - centre)
-    within = pool.sizes @ squared_lengths(pool.means - pool.device_means[pool.devices])
+    between, within = pool.sums_of_squares()
     # The second term is what sampling alone puts between the sites' means.
     by_chance = pool.scatter**2 @ (pool.totals + 2 * pool.means.shape[1])
     return bool(between > by_chance + within / 2)

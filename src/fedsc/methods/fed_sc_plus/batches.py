@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from fedsc.methods.fed_sc_plus.pool import Projection
 from fedsc.methods.fed_sc_plus.uploads import first_rows
 from fedsc.numerics.groups import group_means, site_shifts
-from fedsc.numerics.points import Array, squared_lengths, unit_rows
+from fedsc.numerics.points import Array, unit_rows
 
 _MOST_PARTNERS = 5
 _PROBES = 256
@@ -52,18 +52,14 @@ def means_differ(projection: Projection) -> bool:
     It is an analysis of variance, summed over the features. Features that go together count as
     fewer, by the correction of Box (1954).
     """
-    pool, numbers = projection.pool, projection.pool.numbers
+    pool = projection.pool
     count, total = len(pool.uploads), pool.sizes.sum()
-    offsets = (pool.device_means - pool.totals @ pool.device_means / total)[:, numbers]
-    between = pool.totals @ squared_lengths(offsets)
-    within = pool.sizes @ squared_lengths(
-        (pool.means - pool.device_means[pool.devices])[:, numbers]
-    )
+    between, within = pool.sums_of_squares()
     if pool.private:  # the noise, not the records, then decides how far a mean strays
         freedom = len(pool.sizes) - count
     else:
         freedom = total - count
-        within = _BLUR_ALLOWANCE * (within + pool.totals @ pool.within[:, numbers].sum(axis=1))
+        within = _BLUR_ALLOWANCE * (within + pool.totals @ pool.within.sum(axis=1))
     if not (freedom and within and between):
         return False
     centred = projection.points - projection.points.mean(axis=0)

@@ -75,7 +75,7 @@ def embed(points: Points, state: LocalState, reply: Reply) -> Array | None:
 
 
 def with_common_shares(likelihoods: Array, scorer: Arrays) -> Array:
-    """Before 0.3.0, the reply for a graph's clusters had no shares."""
+    """Weighed by the study's shares, which a graph's reply from 0.2.0 or before lacks."""
     return likelihoods * scorer.get("shares", 1)
 
 

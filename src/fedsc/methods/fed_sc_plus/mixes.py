@@ -3,7 +3,8 @@
 A device's context (its own class shares, its pieces' labels and its neighbour graph) labels its
 records much better where devices hold a few classes each. Where devices are alike, it only
 magnifies chance: the records of one device err together, and the clusters then seem to differ
-between devices. So context is used only where both tests here find a real difference.
+between devices. So context is used only where the server finds that the devices differ at all,
+and then only by a device whose own records reject the study's shares.
 """
 
 import numpy as np

@@ -139,6 +139,13 @@ class Pool:
         seen = group_means(self.seen, self.devices) > 0 if len(self.seen) > 1 else self.seen > 0
         return np.where(seen, centres, np.nan), np.where(seen, spreads, np.nan)
 
+    def sums_of_squares(self) -> tuple[float, float]:
+        """Of the devices' means about the study's, and of the pieces' about their device's."""
+        centre = np.average(self.device_means, axis=0, weights=self.totals)
+        between = self.totals @ squared_lengths(self.device_means - centre)
+        within = self.sizes @ squared_lengths(self.means - self.device_means[self.devices])
+        return float(between), float(within)
+
     def counts(self, labels: Array) -> Array:
         """(clusters, devices): the records in the pieces that have each label."""
         counts = np.zeros((labels.max() + 1, len(self.uploads)))

@@ -36,7 +36,7 @@ def combine(
     pooled           (devices,)  whether its pieces had a part in making the clusters
     odd              (devices,)  its `Oddity`
     seed             (1,)        of the clustering, with which `count_evidence` repeats it
-    mixture, batch_corrected, mixes_differ  (1,)  what was found
+    mixture, batch_corrected     (1,) what made the clusters
     batch_evidence   (2,)        the devices' agreement as they came, and each centred
     candidates, evidence         with `auto`: numbers of clusters, and the support for each
     mean_noise       (pieces,)   under ε
@@ -89,7 +89,6 @@ def combine(
     state |= {
         "labels": np.concatenate([reply["labels"] for reply in replies]).astype(np.int64),
         "mixture": np.array([winner.shares is not None]),
-        "mixes_differ": differ,
         "batch_corrected": np.array([winner.shifts is not None]),
         "batch_evidence": np.array(choice.agreement[:2]),
     }

@@ -1,7 +1,6 @@
 """On the device: describe each piece."""
 
 import numpy as np
-from scipy import sparse
 
 from fedsc.errors import InputError, progress
 from fedsc.federation.blur import Blur
@@ -20,7 +19,15 @@ from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import empty_upload, typed
 from fedsc.methods.fed_sc_plus.views import FeatureView, SignalView
 from fedsc.numerics.graphs import graph_arrays
-from fedsc.numerics.points import UNASSIGNED, Array, Directions, Graph, Points, distinct_directions
+from fedsc.numerics.points import (
+    UNASSIGNED,
+    Array,
+    Directions,
+    Graph,
+    Points,
+    SparseRows,
+    distinct_directions,
+)
 from fedsc.numerics.standardising import distinct_rows
 from fedsc.numerics.whitening import EXACT_POINTS, ROOT_RANK
 
@@ -41,7 +48,7 @@ def summarize(
     distinct = _distinct_records(points, settings.recipe)
     size = distinct.points.shape[0]
     upload, pieces = empty_upload(points.shape[1], settings), np.full(points.shape[0], UNASSIGNED)
-    graph = sparse.csr_array((size, size))
+    graph = SparseRows.empty(size)
     if settings.epsilon is not None:
         progress("finding the pieces under noise")
         units = np.arange(points.shape[0]) if groups is None else groups

@@ -36,7 +36,7 @@ class Tuning:
     variance_pooling: float = 0.5  # how far a class's variances are pulled to the common ones
     most_unprojected: int = 40  # numbers; more are cut to their principal axes
 
-    # The judge. Margins are in modularity.
+    # Choosing between candidates. Margins are in modularity.
     scatter_weight: float = 0.3  # of the logarithm of the pieces' scatter about their clusters
     mixture_margin: float = 0.12  # by which the mixture must beat the graph on principal axes
     shift_level: float = 1e-3  # of the test that the devices' means differ at all

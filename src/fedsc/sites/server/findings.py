@@ -82,7 +82,6 @@ def report(
         stability=steadiness,
         evidence=evidence,
         site_overlap=site_overlap(sizes),
-        mixes_differ=bool(state["mixes_differ"][0]) if "mixes_differ" in state else None,
         batch=getattr(round_.settings, "batch", None),
     )
     write_study_page(out / _REPORT, findings)
