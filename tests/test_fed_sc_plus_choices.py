@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import real_data, subspace_devices
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import scale
 
 from benchmarks.accuracy.simulated import simulated
@@ -122,16 +122,21 @@ def test_the_test_of_the_means_keeps_tiny_sites_from_being_corrected():
         return made.server["batch_corrected"][0]
 
     assert not any(corrected(seed) for seed in range(20))
-    assert any(corrected(seed, shift_level=1) for seed in range(20))
+    assert any(corrected(seed, alike_level=2) for seed in range(20))
 
 
 @pytest.mark.slow
 def test_the_lead_that_spans_need_keeps_centred_data_from_being_taken_for_subspaces():
-    points, labels = load_wine(return_X_y=True)
+    def gain(points, labels, sites, seed):
+        rows = np.argsort(
+            labels + 1.5 * labels.max() * np.random.default_rng(seed).random(len(labels))
+        )
+        devices, scores = np.array_split(scale(points)[rows], sites), []
+        for tuning in ({}, {"span_lead": 1}):
+            made = combined(devices, tuning, n_clusters=labels.max() + 1, batch="off")
+            scores.append(accuracy(labels[rows], np.concatenate(list(made.labels.values()))))
+        return scores[0] - scores[1]
 
-    def score(seed, **tuning):
-        rows = np.random.default_rng(seed).permutation(len(labels))
-        made = combined(np.array_split(scale(points)[rows], 3), tuning, n_clusters=3)
-        return accuracy(labels[rows], np.concatenate(list(made.labels.values())))
-
-    assert np.mean([score(seed) - score(seed, span_lead=1) for seed in range(20)]) > 2
+    sets = load_wine(return_X_y=True), load_breast_cancer(return_X_y=True)
+    gains = [gain(*data, sites, seed) for data in sets for sites in (3, 5) for seed in range(15)]
+    assert sum(gains) > 20

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import real_data
-from scipy.stats import chi2_contingency, power_divergence
+from scipy.stats import power_divergence
 
 from benchmarks.accuracy.random_splits import (
     Records,
@@ -14,7 +14,7 @@ from benchmarks.accuracy.random_splits import (
 )
 from fedsc import FedSCPlus
 from fedsc.evaluation.scores import accuracy
-from fedsc.methods.fed_sc_plus.mixes import mixes_differ, rejects_shares
+from fedsc.methods.fed_sc_plus.labelling import rejects_shares
 from fedsc.methods.fed_sc_plus.model import apply_model, published
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
@@ -65,19 +65,14 @@ def test_only_a_site_that_really_differs_draws_on_its_context(kind):
     assert np.mean(own[1200:] == from_model[1200:]) > 0.998
 
 
-def test_both_tests_are_scipys():
+def test_a_devices_test_is_scipys():
     rng, verdicts = np.random.default_rng(0), set()
-    for _ in range(60):
-        shares = rng.dirichlet([8] * 3, 4)
-        counts = 1 + rng.multinomial(60, shares)
-        devices, labels = np.divmod(np.repeat(np.arange(12), counts.ravel()), 3)
-        differ = mixes_differ(devices, labels)
-        assert differ == (chi2_contingency(counts).pvalue < 0.05)
-        rejects = rejects_shares(counts[0], shares[1])
-        expected = counts[0].sum() * shares[1]
-        assert rejects == (power_divergence(counts[0], expected, lambda_=0).pvalue < 1e-4)
-        verdicts |= {("study", differ), ("device", rejects)}
-    assert len(verdicts) == 4
+    for own, study in rng.dirichlet([8] * 3, (60, 2)):
+        counts = rng.multinomial(60, own)
+        rejects = rejects_shares(counts, study)
+        assert rejects == (power_divergence(counts, 60 * study, lambda_=0).pvalue < 1e-4)
+        verdicts.add(rejects)
+    assert verdicts == {False, True}
 
 
 @pytest.mark.slow
@@ -94,3 +89,23 @@ def test_small_hospitals_find_about_the_clusters_of_one_large_one():
     data = patients(real_data("tables/support2.csv"))
     found = [agreement_with_one_site(data.drawn(2000, seed), 20, seed) for seed in range(12)]
     assert np.mean(found) > 0.42
+
+
+@pytest.mark.slow
+def test_centred_blobs_at_small_sites_are_not_taken_for_subspaces():
+    scores = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        classes = rng.integers(3, size=2000)
+        points = rng.normal(0, 3, (3, 12))[classes] + rng.normal(0, 2, (2000, 12))
+        made = Records(points, {"kind": "signal", "n_clusters": 3}).clustered(20, seed)
+        scores.append(accuracy(classes, pooled_labels(made)))
+    assert np.mean(scores) > 96
+
+
+@pytest.mark.slow
+def test_the_clusters_of_many_features_do_not_learn_small_sites_pieces():
+    images = np.load(real_data("mnist.npz"))["images"][:10_000].reshape(-1, 784)
+    data = Records(images.astype(np.float32), {"kind": "signal", "n_clusters": 10})
+    rounds = (data.drawn(2000, seed).clustered(20, seed) for seed in range(7))
+    assert np.median([p_of_sites(list(made.labels.values())) for made in rounds]) > 0.02

@@ -70,7 +70,8 @@ def blobs(holdings, seed=0, each=50, width=12, scatter=None):
 @pytest.mark.parametrize("shape", ["correlated", "skewed", "gradient"])
 def test_one_lump_has_no_gap(shape, kind):
     found = verdict_of(lump(shape, kind, 1))
-    assert found.verdict != "clear" and says(found, "o gap separates the clusters")
+    assert found.verdict != "clear" and len(found.touching) == 1
+    assert says(found, "o gap separates the clusters") or says(found, "too small to show")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -152,6 +153,13 @@ def test_private_clusters_that_are_the_sites_are_called_so():
     found.state["labels"] = found.pool.devices // 2
     judged = judge(found, Stability([10], {}, True))
     assert judged.verdict == "none" and says(judged, "follow the sites")
+
+
+@pytest.mark.parametrize("size", [15, 24])
+def test_tiny_sites_that_are_alike_are_called_neither_different_nor_overlapping(size):
+    records = np.random.default_rng(0).permutation(blobs([(0, 1, 2)], each=200)[0])
+    found = verdict(np.split(records[: 20 * size], 20), 3)
+    assert not found.only_overlap and len(found.reasons) == 1 and says(found, "too small to show")
 
 
 def test_a_class_that_is_cut_in_two_is_pointed_out():

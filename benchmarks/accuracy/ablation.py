@@ -34,6 +34,7 @@ LATER: dict[str, dict[str, Any]] = {
     "Shifts from the sites' means alone": {"refits": 0},
     "No scatter in the merit": {"scatter_weight": 0},
     "No links in the graph": {"link_weight": 0},
+    "Devices never count as alike": {"alike_level": 2},
     "No metric from the links": {"link_metric": False},
     "Neighbours from the same device too": {"other_devices_only": False},
     "No vote of the piece": {"piece_vote": 0},

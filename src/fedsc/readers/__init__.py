@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from fedsc.readers.site_naming import site_names
     from fedsc.readers.table import Table, read_table, read_tables
 
-VERSION = 3  # raised whenever some file is read differently, so that sweeps read theirs again
+VERSION = 4  # raised whenever some file is read differently, so that sweeps read theirs again
 
 __all__ = ["Table", "read_table", "read_tables", "site_names", "spreadsheet_safe", "write_labels"]
 

@@ -217,7 +217,11 @@ def _with_gaps_settled(points: Points, fitting: Fitting) -> tuple[Points, Array]
         usable[rows[measured[places]]] = False
     elif missing == "zero" or (missing == "mean" and not reading.private):
         values[gaps] = 0
-        fill = points.sum(axis=0) / seen.clip(1)
+        # Summed in order of size, so that the order of the rows cannot change the rounding.
+        totals = (
+            points.sum(axis=0) if sparse.issparse(points) else np.sort(points, axis=0).sum(axis=0)
+        )
+        fill = totals / seen.clip(1)
         fill = (
             np.array([c.transformed(np.zeros(())) for c in owners]) if missing == "zero" else fill
         )

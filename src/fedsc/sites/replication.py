@@ -24,7 +24,7 @@ def statement(
         lines.append(f"{cluster:7}  {count:7,}  {shares[cluster]:10.0%}  {expected[cluster]:12.0%}")
     lines.append("")
     if counts.sum() < FEWEST:
-        return [*lines, f"Replication: not judged, which needs {FEWEST} records or more."]
+        return [*lines, f"Replication: not judged, which needs {FEWEST} labelled records or more."]
     found = Replication.of(points, applied, model, expected, _categories(points, study))
     lines.append(
         f"The records lie {found.distance:.2f} times as far from their clusters as the study's "

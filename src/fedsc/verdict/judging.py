@@ -186,13 +186,19 @@ def _of_untested_gaps(
     found: Clustering, between: list[Border], touching: list[list[int]]
 ) -> Iterator[str]:
     count, apart = _count_and_lumps(found, touching)
+    has_gap = any_gap(between, found.labels.max() + 1)
     if not found.linked:
         yield "This method's uploads cannot show whether gaps separate clusters; fed-sc-plus's can."
     elif count == 1:
         yield "There is only one cluster."
+    elif _have_few_pieces(found) and not (apart > APART * count and has_gap):
+        yield (
+            "The sites are too small to show whether gaps separate the clusters: most have fewer "
+            "pieces than there are clusters, so their pieces mix them."
+        )
     elif not between:
         yield "No site holds two of the clusters, so none can show that a gap separates them."
-    elif apart > APART * count and not any_gap(between, found.labels.max() + 1):
+    elif apart > APART * count and not has_gap:
         yield "The sites have too few records of these clusters to be sure of a gap."
 
 
@@ -217,6 +223,16 @@ def _of_categories(found: Clustering, between: list[Border]) -> Iterator[str]:
         )
 
 
+def _are_alike(found: Clustering) -> bool:
+    return found.linked and found.pool.alike
+
+
+def _have_few_pieces(found: Clustering) -> bool:
+    """Whether sites that hold all the clusters have too few pieces to keep them apart."""
+    typical = np.median(np.bincount(found.pool.devices))
+    return _are_alike(found) and bool(typical <= found.labels.max())
+
+
 def _of_the_sites(found: Clustering) -> Iterator[str]:
     sizes = found.pool.counts(found.labels)
     if len(found.names) < 2:
@@ -225,14 +241,21 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
         return
     alone = sizes * (np.count_nonzero(sizes, axis=1) == 1)[:, None]
     advice = "look for differences in units or processing, or try --batch on"
-    if found.pool.private:
-        advice = f"the noise of this ε may be the cause; or else {advice}"
-    if (overlap := site_overlap(sizes)) > FOLLOWS_SITES:
+    overlap, share = site_overlap(sizes), alone.sum() / sizes.sum()
+    if _are_alike(found):
+        # One piece is in one cluster, so sites with few pieces seem to be clusters in any case.
+        if (overlap > FOLLOWS_SITES or share > _NOT_RECURRING) and not _have_few_pieces(found):
+            cause = "for this ε" if found.pool.private else "for this many clusters"
+            yield (
+                "The uploaded pieces' clusters follow the sites, though the sites' records do not "
+                f"differ. The sites are too small {cause}."
+            )
+    elif overlap > FOLLOWS_SITES:
         yield (
             f"The clusters mostly follow the sites (overlap {overlap:.0%}). Unless the sites "
             f"really hold different kinds of record, {advice}."
         )
-    elif (share := alone.sum() / sizes.sum()) > _NOT_RECURRING:
+    elif share > _NOT_RECURRING:
         yield (
             f"{share:.0%} of the records are in clusters that do not recur at a second site, most "
             f"of them at {found.names[alone.sum(axis=0).argmax()]!r}. Unless those kinds are "
@@ -241,7 +264,7 @@ def _of_the_sites(found: Clustering) -> Iterator[str]:
 
 
 def _of_the_matches(found: Clustering, lump: Array) -> Iterator[str]:
-    if not found.linked or (found.pool.two_sided and not found.corrected):
+    if not found.linked or _are_alike(found) or (found.pool.two_sided and not found.corrected):
         return
     sizes = found.pool.counts(found.labels)
     unlike = sizes * mismatches(found, lump)

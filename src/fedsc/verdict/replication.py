@@ -33,6 +33,7 @@ _SCARCE = 0.1  # of a cluster's share in the study
 _MANY_MISFITS, _MOST_MISFITS = 0.1, 0.5  # of the records
 _DEVIATIONS = 3.5  # to one side of its cluster, beyond which a record is of another kind
 _TOWARDS_NEXT = 0.5  # of the distance to the nearest other cluster, likewise
+_OUTSIDE = 0.1  # of a record, that may always lie outside its subspace
 _BELL = 0.08  # a record's width, over the distance between two clusters
 _ONE_DEVIATION_BELOW = 0.16  # as a quantile
 
@@ -106,7 +107,8 @@ def _off_to_one_side(applied: Applied, model: Arrays) -> Array:
     records, labels, means = applied.records, applied.labels, model["means"]
     found = np.zeros(len(labels), bool)
     if "owners" in model:  # subspaces have no means, but hold their own records far more closely
-        return applied.distances > _FAR * np.median(applied.distances)
+        outside = applied.distances**2 * means.shape[1]  # as a share of the record
+        return outside > max(_FAR**2 * np.median(outside), _OUTSIDE)
     nearest = np.sort(cdist(means, means), axis=1)[:, min(1, len(means) - 1)]
     seen = np.broadcast_to(records.seen, (len(labels), means.shape[1]))
     squares = applied.distances**2 * records.seen.sum(axis=1)

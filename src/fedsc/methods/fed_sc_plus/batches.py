@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
 from fedsc.methods.fed_sc_plus.pool import Projection
 from fedsc.methods.fed_sc_plus.uploads import first_rows
@@ -13,7 +12,6 @@ from fedsc.numerics.points import Array, unit_rows
 
 _MOST_PARTNERS = 5
 _PROBES = 256
-_BLUR_ALLOWANCE = 1.5  # the blur and the clipping also move a device's mean
 
 
 class Agreement(NamedTuple):
@@ -44,29 +42,6 @@ def agreement(projection: Projection) -> Agreement:
 
     cosines = centred[rows] @ centred.T
     return Agreement(match(plain[rows] @ plain.T), match(cosines), match(-cosines))
-
-
-def means_differ(projection: Projection) -> bool:
-    """Whether the devices' means lie further apart than dealing records at random puts them.
-
-    It is an analysis of variance, summed over the features. Features that go together count as
-    fewer, by the correction of Box (1954).
-    """
-    pool = projection.pool
-    count, total = len(pool.uploads), pool.sizes.sum()
-    between, within = pool.sums_of_squares()
-    if pool.private:  # the noise, not the records, then decides how far a mean strays
-        freedom = len(pool.sizes) - count
-    else:
-        freedom = total - count
-        within = _BLUR_ALLOWANCE * (within + pool.totals @ pool.within.sum(axis=1))
-    if not (freedom and within and between):
-        return False
-    centred = projection.points - projection.points.mean(axis=0)
-    scatter = (centred.T @ centred).astype(np.float64)
-    axes = np.trace(scatter) ** 2 / np.vdot(scatter, scatter)
-    ratio = (between / (count - 1)) / (within / freedom)
-    return bool(fdtrc(axes * (count - 1), axes * freedom, ratio) < pool.tuning.shift_level)
 
 
 def device_means(projection: Projection) -> Array:

@@ -1,7 +1,7 @@
 """On the server: the ways to cluster the pieces, and which of them is taken."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,6 @@ from fedsc.methods.fed_sc_plus.batches import (
     agreement,
     device_means,
     fitted_shifts,
-    means_differ,
 )
 from fedsc.methods.fed_sc_plus.mixture import Mixture, MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
@@ -56,7 +55,7 @@ def choose(pool: Pool, count: int, seed: int) -> Choice:
     projection = Projection.of(pool, count)
     evidence = agreement(projection)
     by_means = partial(_by_means, projection, evidence, count, seed)
-    winner = _spans_or(by_means, pool, count, seed) if pool.two_sided else by_means()
+    winner = _spans_or(by_means, projection, count, seed) if pool.two_sided else by_means()
     return Choice(winner, projection, evidence)
 
 
@@ -68,7 +67,7 @@ def _by_means(projection: Projection, evidence: Agreement, count: int, seed: int
     # Each device's shift uses up one piece, and enough must be left to show the clusters.
     can_tell = len(pool.devices) - len(pool.uploads) >= count
     worth_trying = evidence.centred > evidence.plain  # trying triples the server's time
-    if batch in ("auto", None) and can_tell and worth_trying and means_differ(projection):
+    if batch in ("auto", None) and can_tell and worth_trying and not pool.alike:
         corrected = _cluster(projection, count, device_means(projection), seed)
         if _merit(projection, corrected) > _merit(projection, best) + _margin(pool, evidence):
             best = corrected
@@ -184,16 +183,23 @@ def _of_mixture(mixture: Mixture, corrected: bool) -> Candidate:
     return Candidate(labels, scorer.copy, shifts, mixture.shares[used] / mixture.shares[used].sum())
 
 
-def _spans_or(by_means: Callable[[], Candidate], pool: Pool, count: int, seed: int) -> Candidate:
+def _spans_or(
+    by_means: Callable[[], Candidate], projection: Projection, count: int, seed: int
+) -> Candidate:
     """Two-sided pieces may be subspaces, or only centred. Real subspaces cut far more cleanly."""
 
     def cut(candidate: Candidate) -> float:
         assert candidate.graph
         return 1 - float(share_within(candidate.graph(), candidate.labels).mean())
 
+    pool = projection.pool
     graph = SpanGraph(pool, seed)
     labels = graph.labels(count)
     spans = Candidate(labels, partial(graph.scorer, labels), graph=lambda: graph.graph)
+    # Centred blobs lie on lines through the origin, but their means say more than those lines.
+    together = replace(spans, labels=np.zeros_like(labels))
+    if _scatter(projection, spans) < pool.tuning.blob_scatter * _scatter(projection, together):
+        return by_means()
     # Two classes under a shift look like one plane on each device, which no other device shares.
     apart = share_within(graph.graph, pool.devices).mean() > _APART
     if cut(spans) < pool.tuning.clean_cut and not apart:

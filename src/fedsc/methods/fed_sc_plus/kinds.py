@@ -96,14 +96,14 @@ def likely_kind(sample: Array, given: Kind = "signal") -> Kind:
     return "table" if sample.shape[1] <= _MOST_IN_TABLE and _like_a_table(sample) else given
 
 
-def require_signal(likely: Kind) -> None:
+def require_signal(likely: Kind, where: str = "") -> None:
     """A kind that was left out must not decide the answer.
 
     Judge it once, from all devices: one device's few records can look like anything.
     """
     if likely != "signal":
         raise InputError(
-            f"{_SIGNS[likely]}, and kind is not set; give kind: {likely} (in Python, "
+            f"{where}{_SIGNS[likely]}, and kind is not set; give kind: {likely} (in Python, "
             f'kind="{likely}"), or kind: signal if all features are one measurement'
         )
 

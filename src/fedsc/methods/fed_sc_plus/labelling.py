@@ -1,27 +1,29 @@
 """On the device: label points from the reply.
 
 A reply has `labels`, the cluster of each of the device's pieces. Unless `reply` is `labels`, it has
-a scorer (see `scoring`), and `mixes_differ`: whether the devices hold the clusters in different
-shares.
+a scorer (see `scoring`), and `alike`: whether the server found all devices alike.
 
-A record is labelled by the scorer alone, just as it would be on any other device. Only a device
-that really differs from the study (see `mixes`) also draws on its context.
+A device's context is its own class shares, its pieces' labels and its graph of neighbours. It
+labels far better where devices hold a few classes each. Where they are alike, it only magnifies
+chance: the records of one device err together, and the clusters then seem to differ between
+devices. So a record is labelled by the scorer alone, just as on any other device, unless the
+devices differ and this one's records reject the study's class shares.
 """
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import chdtrc, softmax, xlogy
 
 from fedsc.errors import warn_count
 from fedsc.federation.messages import LocalState, Reply
 from fedsc.federation.pieces import warn_unlabelled
-from fedsc.methods.fed_sc_plus.mixes import rejects_shares
 from fedsc.methods.fed_sc_plus.scoring import Arrays, Scaled, cluster_scores, coordinates, recipe_of
 from fedsc.methods.fed_sc_plus.tuning import Tuning
 from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
 from fedsc.numerics.points import UNASSIGNED, Array, Points, look_up, squared_lengths, unit_rows
 from fedsc.numerics.standardising import reciprocal
 
+_LEVEL = 1e-4  # of a device's test; so low, since a study has many devices
 _SHARE_STEPS = 2
 _DENSE_WALK = 250  # records; for so few, setting up a sparse matrix costs more than it saves
 _OWN_SHARPNESS = 50  # turns cosines with a device's own pieces into log-probabilities
@@ -81,9 +83,15 @@ def with_common_shares(likelihoods: Array, scorer: Arrays) -> Array:
 
 def _differs(counts: Array, reply: Reply) -> bool:
     """Whether the device, with `counts` records in each cluster, may draw on its context."""
-    if "mixes_differ" not in reply:  # from 0.2.0 or before; a mixture's shares are the device's
+    if "alike" not in reply:  # from 0.2.0 or before, where a mixture's shares are the device's
         return "shares" not in reply
-    return bool(reply["mixes_differ"][0]) and rejects_shares(counts, reply["shares"])
+    return not reply["alike"][0] and rejects_shares(counts, reply["shares"])
+
+
+def rejects_shares(counts: Array, shares: Array) -> bool:
+    """A likelihood-ratio test of the records in each cluster against the study's `shares`."""
+    statistic = 2 * xlogy(counts, counts / (max(counts.sum(), 1) * shares)).sum()
+    return len(shares) > 1 and bool(chdtrc(len(shares) - 1, statistic) < _LEVEL)
 
 
 def _with_own_shares(likelihoods: Array, expected: Array) -> Array:

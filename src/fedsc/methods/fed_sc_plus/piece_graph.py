@@ -20,6 +20,7 @@ from fedsc.numerics.whitening import leading_axes, whitening
 
 _CANDIDATES = 32
 _BLOCK = 256
+_FEWEST_AXES = 10
 _TOTAL_SHARE = 0.01  # of the total scatter, added where the other kinds say too little
 
 
@@ -28,10 +29,13 @@ class MeanGraph:
 
     def __init__(self, projection: Projection, count: int, shifts: Array | None, seed: int) -> None:
         self.projection, self.pool, self.seed = projection, projection.pool, seed
-        self.tuning = self.pool.tuning
+        self.tuning, self.count = self.pool.tuning, count
         self.centre = projection.points.mean(axis=0)
         centred = projection.points - self.centre
-        self.axes = leading_axes(centred, axis_count(self.pool.settings.recipe.graph_axes, count))
+        axes = axis_count(self.pool.settings.recipe.graph_axes, count)
+        if self.pool.alike:  # with many axes for few pieces, the clusters would learn the pieces
+            axes = min(axes, max(len(centred) // self.tuning.pieces_per_axis, _FEWEST_AXES))
+        self.axes = leading_axes(centred, axes)
         self.centred = centred @ self.axes
         metric = self._link_metric()
         if shifts is not None:
@@ -53,7 +57,11 @@ class MeanGraph:
             graph = coefficient_graph(sparse.vstack(blocks, format="csr"), normalize=False)
         else:
             graph = neighbour_graph(columns, cosines)
-        return with_links(graph, self.pool, self.tuning.link_weight)
+        weight = self.tuning.link_weight
+        if self.pool.alike:  # with few pieces of each cluster, links would make clusters of devices
+            per_cluster = size / len(self.pool.uploads) / self.count
+            weight *= min(per_cluster / self.tuning.linked_pieces, 1)
+        return with_links(graph, self.pool, weight)
 
     def labels(self, count: int, components: list[Component] | None = None) -> Array:
         # Under ε the small pieces are the noisiest, and a tree would give each a branch.

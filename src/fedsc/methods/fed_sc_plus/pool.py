@@ -3,12 +3,14 @@
 The method clusters this table, and the verdict judges the clusters on it.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import fdtrc
 
 from fedsc.federation.messages import Upload
 from fedsc.federation.pieces import LINK_LEVELS
@@ -23,6 +25,8 @@ from fedsc.numerics.standardising import reciprocal, weighted_mean
 from fedsc.numerics.whitening import leading_axes
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
+_ALLOWANCE = 1.5  # times chance, since the blur and the clipping also move a device's mean
+_PROBES = 256  # pieces that show how far the features go together
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,31 @@ class Pool:
         spreads = np.array([upload["spread"] for upload in self.uploads])
         seen = group_means(self.seen, self.devices) > 0 if len(self.seen) > 1 else self.seen > 0
         return np.where(seen, centres, np.nan), np.where(seen, spreads, np.nan)
+
+    @cached_property
+    def alike(self) -> bool:
+        """Whether there are several devices, whose means lie as close as random dealing puts them.
+
+        It is an analysis of variance, summed over the features. Features that go together count
+        as fewer, by the correction of Box (1954).
+        """
+        count, (between, within) = len(self.uploads), self.sums_of_squares()
+        if self.private:  # the noise, not the records, then decides how far a mean strays
+            freedom = len(self.sizes) - count
+        else:
+            freedom = self.sizes.sum() - count
+            about_pieces = self.within.sum(axis=1)
+            if not self.scaling:  # the means of signals were stretched to a length of 1
+                about_pieces = about_pieces / np.maximum(1 - about_pieces, 0.1)
+            within += self.totals @ about_pieces
+        if count == 1 or not (freedom and within and between):
+            return count > 1
+        probes = self.means[:: math.ceil(len(self.means) / _PROBES)] - self.means.mean(axis=0)
+        gram = (probes @ probes.T).astype(np.float64)
+        features = max(np.trace(gram) ** 2 / max(np.vdot(gram, gram), 1e-300), 1)
+        ratio = (between / (count - 1)) / (_ALLOWANCE * within / freedom)
+        p_value = fdtrc(features * (count - 1), features * freedom, ratio)
+        return bool(p_value >= self.tuning.alike_level)
 
     def sums_of_squares(self) -> tuple[float, float]:
         """Of the devices' means about the study's, and of the pieces' about their device's."""

@@ -5,10 +5,8 @@ import numpy as np
 from fedsc.errors import InputError, progress, warn_count
 from fedsc.federation.messages import Reply, ServerState, Upload
 from fedsc.federation.pieces import MOST_COMPARED
-from fedsc.methods.fed_sc_plus.batches import means_differ
 from fedsc.methods.fed_sc_plus.candidates import Choice, choose
 from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, Evidence, weigh_counts
-from fedsc.methods.fed_sc_plus.mixes import mixes_differ
 from fedsc.methods.fed_sc_plus.model import FEWEST_SHIFTED, PREFIX, describe_clusters, fitted_shift
 from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
 from fedsc.methods.fed_sc_plus.pool import Pool, scaled_means
@@ -73,9 +71,7 @@ def combine(
         raise InputError(_UNASKED_CORRECTION)
     scorer = choice.scorer()
     model = describe_clusters(choice, scorer)
-    # Without structure, or under heavy noise, the labels alone can follow the devices.
-    unalike = mixes_differ(pool.devices, winner.labels) and means_differ(choice.projection)
-    differ = np.array([unalike], np.uint8)
+    shared = scorer | {"alike": np.array([pool.alike], np.uint8)}
 
     in_pool = dict(zip(pooled.tolist(), _own_fields(choice), strict=True))
     replies = []
@@ -83,7 +79,7 @@ def combine(
         fields = in_pool.get(device) or _outsider_fields(upload, model, pool, odd[device])
         reply = Reply(labels=fields.pop("labels").astype(np.int32))
         if settings.reply == "prototypes":
-            reply |= scorer | fields | {"mixes_differ": differ}
+            reply |= shared | fields
         replies.append(reply.distrusted() if odd[device] else reply)
 
     state |= {

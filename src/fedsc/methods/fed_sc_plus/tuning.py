@@ -18,11 +18,15 @@ class Tuning:
     most_parts: int = 48  # of one spectral cut; more are reached by cutting the parts again
     piece_growth: float = 1.0  # times the kind's own size of a piece
 
+    alike_level: float = 0.05  # of the test that the devices' means differ at all
+
     # The server's graph of pieces
     link_weight: float = 1.5  # of all links, against all of the graph
+    linked_pieces: float = 4  # of a cluster on each alike device, for the links to weigh in full
     span_link_weight: float = 0.5  # a span, unlike a mean, already describes all of its class
     faint_links: float = 0.3  # a piece's sum of roots of links, below which they weigh less
     link_metric: bool = True  # whiten by the differences between linked pieces
+    pieces_per_axis: int = 10  # at least, where devices are alike
     pieces_per_neighbour: int = 30
     height: float = 0.7  # of the homogeneous coordinate
     other_devices_only: bool = True  # a device's pieces share its batch effects, and have links
@@ -39,11 +43,11 @@ class Tuning:
     # Choosing between candidates. Margins are in modularity.
     scatter_weight: float = 0.3  # of the logarithm of the pieces' scatter about their clusters
     mixture_margin: float = 0.12  # by which the mixture must beat the graph on principal axes
-    shift_level: float = 1e-3  # of the test that the devices' means differ at all
     # For a batch correction, from one asymmetry of the centred devices' agreement to another.
     shift_margins: tuple[tuple[float, float], tuple[float, float]] = (0.02, 0.1), (0.35, 0.03)
     wide_gap: float = 1.4  # between clusters, over the widest within one
     clean_cut: float = 0.02  # share of the edges between subspaces
+    blob_scatter: float = 0.3  # of the pieces' means, left about the spans' clusters, for blobs
     span_lead: float = 2 / 3  # of the edges that the means cut, which spans must stay below
 
     # `auto`: of modularity, the silhouette, the devices' modularity, the eigengap and -log L

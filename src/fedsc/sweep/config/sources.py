@@ -51,7 +51,7 @@ class Source(Schema):
         raise NotImplementedError
 
     def sample(self) -> Array:
-        """Some records from all over the data, to judge its kind by. Images need none."""
+        """Some records of the data, to judge its kind by. Images need none."""
         raise NotImplementedError
 
     def likely_kind(self) -> Kind:

@@ -76,12 +76,9 @@ class Dealing:
         if given.get("kind") is None:
             implied["kind"] = "signal"
             is_image_or_synthetic = self.outline.image_axes or self.outline.records is None
-            try:
-                # What a transformer makes is not known yet; its devices warn if it is no signal.
-                if not (is_image_or_synthetic or self.transformer):
-                    require_signal(self.source.likely_kind())
-            except InputError as error:
-                raise InputError(f"{where}.kind: {error}") from None
+            # What a transformer makes is not known yet; its devices warn if it is no signal.
+            if not (is_image_or_synthetic or self.transformer):
+                require_signal(self.source.likely_kind(), f"{where}.kind: ")
         needs_bounds = (
             given.get("kind") == "table" and given.get("epsilon") and "bounds" not in given
         )
