@@ -15,7 +15,8 @@ from fedsc.methods.fed_sc_plus.batches import device_means, fitted_shifts
 from fedsc.methods.fed_sc_plus.candidates import device_modularity
 from fedsc.methods.fed_sc_plus.mixture import MixtureFitter
 from fedsc.methods.fed_sc_plus.model import apply_model, published
-from fedsc.methods.fed_sc_plus.pool import Pool, Projection
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.projection import Projection
 from fedsc.methods.fed_sc_plus.uploads import typed
 from fedsc.numerics.cluster_count import modularity
 from fedsc.numerics.graphs import graph_from_arrays

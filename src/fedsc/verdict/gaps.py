@@ -213,9 +213,8 @@ class _Pair:
         tied = np.minimum(tied / max(np.median(tied), _WELL_TIED), 1)
         variances = _SPACING * tied**1.5 * squares
         variances = np.maximum(variances, (self.scatter / distance) ** 2)
-        return density_dip(
-            places, variances, self.sizes, _PRIVATE_DIP if self.pool.private else _DIP
-        )
+        depth = _PRIVATE_DIP if self.pool.private else _DIP
+        return density_dip(places, variances, self.sizes, depth)
 
     def ties_dip(self) -> Gap:
         """Against a parallel cut through the middle of each. Subspaces and rings need this."""

@@ -85,17 +85,14 @@ class Replication:
         if not self.separated:
             also = f" Also, {' and '.join(doubts)}." if doubts else ""
             if study_had_gaps:
-                return "no", f"No gaps separate the clusters here, as they did in the study.{also}"
+                return "no", f"Gaps separated the study's clusters, but there are none here.{also}"
             return "not shown", (
                 "No gaps separate the clusters here, so one lump would be labelled in the same "
                 f"way. Compare the clusters' shares and outcomes instead.{also}"
             )
         if doubts:
             return "in part", f"The clusters show here, but {' and '.join(doubts)}."
-        return (
-            "yes",
-            "Every cluster is found here, gaps separate them, and the records fit.",
-        )
+        return "yes", "Every cluster is found here, gaps separate them, and the records fit."
 
 
 def _off_to_one_side(applied: Applied, model: Arrays) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedsc.methods.fed_sc_plus.pool import Projection
+from fedsc.methods.fed_sc_plus.projection import Projection
 from fedsc.methods.fed_sc_plus.uploads import first_rows
 from fedsc.numerics.groups import group_means, site_shifts
 from fedsc.numerics.points import Array, unit_rows

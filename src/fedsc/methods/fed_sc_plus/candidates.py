@@ -14,7 +14,8 @@ from fedsc.methods.fed_sc_plus.batches import (
 )
 from fedsc.methods.fed_sc_plus.mixture import Mixture, MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
-from fedsc.methods.fed_sc_plus.pool import Pool, Projection
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.projection import Projection
 from fedsc.methods.fed_sc_plus.spans import SpanGraph
 from fedsc.numerics.graphs import edge_list, share_within
 from fedsc.numerics.groups import group_means, members

@@ -13,7 +13,8 @@ from fedsc.errors import progress
 from fedsc.methods.fed_sc_plus.candidates import choose, device_modularity
 from fedsc.methods.fed_sc_plus.mixture import MixtureFitter
 from fedsc.methods.fed_sc_plus.piece_graph import MeanGraph
-from fedsc.methods.fed_sc_plus.pool import Pool, Projection
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.projection import Projection
 from fedsc.methods.fed_sc_plus.spans import SpanGraph
 from fedsc.numerics.cluster_count import eigengaps, modularity, silhouette
 from fedsc.numerics.diffusion import eigenpairs_for

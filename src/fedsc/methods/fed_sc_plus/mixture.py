@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsc.methods.fed_sc_plus.columns import column_features
-from fedsc.methods.fed_sc_plus.pool import Projection
+from fedsc.methods.fed_sc_plus.projection import Projection
 from fedsc.numerics.groups import members
 from fedsc.numerics.kmeans import kmeans
 from fedsc.numerics.points import Array

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from fedsc.methods.fed_sc_plus.pool import Pool, Projection, axis_count
+from fedsc.methods.fed_sc_plus.pool import Pool
+from fedsc.methods.fed_sc_plus.projection import Projection, axis_count
 from fedsc.numerics.diffusion import diffusion_clustering
 from fedsc.numerics.graphs import coefficient_graph, edge_list, neighbour_graph
 from fedsc.numerics.groups import group_means
