@@ -101,28 +101,26 @@ def p_of_sites(labels: list[Array]) -> float:
 
 
 def alike(draws: int) -> None:
-    print_row("Set", "Kind", "ε", *(f"{n} sites" for n in SITE_COUNTS), "Lowest p", "Corrected")
-    everything = []
+    """The last column is chance itself: the same splits, with the labels that one site gives."""
+    print_row("Set", "Kind", "ε", *(f"{n} sites" for n in SITE_COUNTS), "Lowest p", "Chance")
+    everything, corrected = [], 0
     for epsilon, sets in ((None, ALIKE), (EPSILON, ALIKE_UNDER_EPSILON)):
         for name, most in sets.items():
             data = records(name).private(epsilon) if epsilon else records(name)
-            cells, found, corrected = [], [], 0
-            for sites in SITE_COUNTS:
-                values = []
-                for seed in range(100 * sites, 100 * sites + draws):
-                    try:
-                        made = data.drawn(most, seed).clustered(sites, seed)
-                    except InputError:  # the sites are too small for this ε
-                        continue
-                    values.append(p_of_sites(list(made.labels.values())))
-                    corrected += int(made.server["batch_corrected"][0])
-                cells.append(f"{np.count_nonzero(np.less(values, LEVEL))} of {len(values)}")
-                found += values
-            kind = data.settings["kind"]
-            print_row(name, kind, epsilon or "", *cells, f"{min(found):.1g}", corrected)
-            everything += found
-    rate = np.mean(np.less(everything, LEVEL))
-    print(f"Rejected at {LEVEL:.0%}: {rate:.1%} of {len(everything)}")
+            found = np.empty((len(SITE_COUNTS), draws, 2))
+            for row, draw in np.ndindex(found.shape[:2]):
+                sites, seed = SITE_COUNTS[row], 100 * SITE_COUNTS[row] + draw
+                drawn = data.drawn(most, seed)
+                made, together = drawn.clustered(sites, seed), drawn.clustered(1, seed)
+                by_chance = p_of_sites(np.array_split(pooled_labels(together), sites))
+                found[row, draw] = p_of_sites(list(made.labels.values())), by_chance
+                corrected += int(made.server["batch_corrected"][0])
+            rejected, lowest = np.count_nonzero(found < LEVEL, axis=1), found[..., 0].min()
+            kind, chance = data.settings["kind"], rejected[:, 1].sum()
+            print_row(name, kind, epsilon or "", *rejected[:, 0], f"{lowest:.1g}", chance)
+            everything.append(found.reshape(-1, 2))
+    rate, chance = np.mean(np.vstack(everything) < LEVEL, axis=0)
+    print(f"Rejected at {LEVEL:.0%}: {rate:.1%}; by chance {chance:.1%}. Corrected: {corrected}")
 
 
 def agreement_with_one_site(data: Records, sites: int, seed: int) -> float:
@@ -171,7 +169,7 @@ def private(draws: int) -> None:
 
 
 def main() -> None:
-    parts = {"alike": (alike, 10), "agreement": (agreement, 40), "private": (private, 10)}
+    parts = {"alike": (alike, 20), "agreement": (agreement, 40), "private": (private, 10)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--draws", type=int)
