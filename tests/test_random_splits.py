@@ -109,3 +109,14 @@ def test_the_clusters_of_many_features_do_not_learn_small_sites_pieces():
     data = Records(images.astype(np.float32), {"kind": "signal", "n_clusters": 10})
     rounds = (data.drawn(2000, seed).clustered(20, seed) for seed in range(7))
     assert np.median([p_of_sites(list(made.labels.values())) for made in rounds]) > 0.02
+
+
+@pytest.mark.slow
+def test_private_sites_with_different_classes_are_not_taken_for_alike():
+    rng = np.random.default_rng(0)
+    centres = 0.25 * rng.standard_normal((6, 400))
+    classes = np.concatenate([(site + rng.integers(2, size=1500)) % 6 for site in range(6)])
+    points = centres[classes] + rng.standard_normal((9000, 400)) * 0.3
+    data = Records(points, {"kind": "embedding", "n_clusters": 6}).private(4)
+    assert not data.clustered(6, 0).replies["00"]["alike"][0]
+    assert data.drawn(9000, 0).clustered(6, 0).replies["00"]["alike"][0]

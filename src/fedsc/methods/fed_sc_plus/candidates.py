@@ -90,11 +90,12 @@ def _cluster(projection: Projection, count: int, shifts: Array | None, seed: int
 
 
 def _suits_mixture(projection: Projection) -> bool:
-    """A table's few columns are each worth modelling. Principal axes are not.
+    """A table's few columns are each worth modelling. Principal axes and noisy means are not.
 
     Categories always need it: neighbours part wherever one changes, whether or not a class does.
     """
-    few_columns = projection.pool.settings.recipe.columns and not projection.reduced
+    pool = projection.pool
+    few_columns = pool.settings.recipe.columns and not projection.reduced and not pool.private
     return few_columns or len(projection.levels) > 0
 
 

@@ -22,10 +22,13 @@ from fedsc.methods.fed_sc_plus.uploads import first_rows, piece_means
 from fedsc.numerics.groups import group_means
 from fedsc.numerics.points import Array, Graph, squared_lengths
 from fedsc.numerics.standardising import reciprocal, weighted_mean
+from fedsc.numerics.whitening import leading_axes
 
 _HEAVIEST = 4  # a piece counts for at most this many typical ones, whatever size it claims
 _ALLOWANCE = 1.5  # times chance, since the blur and the clipping also move a device's mean
 _PROBES = 256  # pieces that show how far the features go together
+_NOISY_AXES, _NOISY_RATIO = 5, 1.2
+_NOISY_PIECES = 3  # on a device, on average, below which nothing shows what chance would do
 
 
 @dataclass(frozen=True)
@@ -144,28 +147,46 @@ class Pool:
 
     @cached_property
     def alike(self) -> bool:
-        """Whether there are several devices, whose means lie as close as random dealing puts them.
+        """Whether there are several devices, whose means differ no more than chance allows."""
+        if len(self.uploads) == 1:
+            return False
+        return not (self._noisy_means_differ() if self.private else self._means_differ())
 
-        It is an analysis of variance, summed over the features. Features that go together count
-        as fewer, by the correction of Box (1954).
+    def _means_differ(self) -> bool:
+        """An analysis of variance of the records, summed over the features.
+
+        Features that go together count as fewer, by the correction of Box (1954).
         """
         count, (between, within) = len(self.uploads), self.sums_of_squares()
-        if self.private:  # the noise, not the records, then decides how far a mean strays
-            freedom = len(self.sizes) - count
-        else:
-            freedom = self.sizes.sum() - count
-            about_pieces = self.within.sum(axis=1)
-            if not self.scaling:  # the means of signals were stretched to a length of 1
-                about_pieces = about_pieces / np.maximum(1 - about_pieces, 0.1)
-            within += self.totals @ about_pieces
-        if count == 1 or not (freedom and within and between):
-            return count > 1
+        about_pieces = self.within.sum(axis=1)
+        if not self.scaling:  # the means of signals were stretched to a length of 1
+            about_pieces = about_pieces / np.maximum(1 - about_pieces, 0.1)
+        within += self.totals @ about_pieces
+        freedom = self.sizes.sum() - count
+        if not (freedom and within and between):
+            return False
         probes = self.means[:: math.ceil(len(self.means) / _PROBES)] - self.means.mean(axis=0)
         gram = (probes @ probes.T).astype(np.float64)
         features = max(np.trace(gram) ** 2 / max(np.vdot(gram, gram), 1e-300), 1)
         ratio = (between / (count - 1)) / (_ALLOWANCE * within / freedom)
         p_value = fdtrc(features * (count - 1), features * freedom, ratio)
-        return bool(p_value >= self.tuning.alike_level)
+        return bool(p_value < self.tuning.alike_level)
+
+    def _noisy_means_differ(self) -> bool:
+        """Under ε, noise fills all but the first axes, and it comes by the piece, not the record.
+
+        So there the devices are set against the scatter of their own pieces. Alike devices stay
+        well below it, since each one's pieces spread over all the classes.
+        """
+        count, pieces = len(self.uploads), len(self.sizes)
+        if pieces < _NOISY_PIECES * count:
+            return False
+        centred = self.means - np.average(self.means, axis=0, weights=self.sizes)
+        places = centred @ leading_axes(centred, _NOISY_AXES)
+        means = group_means(places, self.devices, self.sizes)
+        between = self.totals @ squared_lengths(means) / (count - 1)
+        within = self.sizes @ squared_lengths(places - means[self.devices]) / (pieces - count)
+        return bool(between > _NOISY_RATIO * within)
 
     def sums_of_squares(self) -> tuple[float, float]:
         """Of the devices' means about the study's, and of the pieces' about their device's."""
