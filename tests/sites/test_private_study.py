@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import warnings
+from itertools import count
 from pathlib import Path
 from threading import Thread
 from unittest.mock import Mock
@@ -41,7 +42,10 @@ def spent():
 
 
 @pytest.mark.slow
-def test_the_same_records_spend_nothing_in_any_order_or_format(fedsc):
+def test_the_same_records_spend_nothing_in_any_order_or_format(fedsc, monkeypatch):
+    # Each upload gets fresh noise, but seeded: about one real draw in a hundred merges two kinds.
+    fresh = map(np.random.default_rng, count())
+    monkeypatch.setattr("fedsc.federation.round.SecretRandomness", fresh.__next__)
     assert "ε = 4 and δ = 1e-06" in " ".join(fedsc(PREPARE).split())
     first = uploaded()
     Path("new/upload.h5").unlink()
