@@ -140,3 +140,16 @@ def test_the_lead_that_spans_need_keeps_centred_data_from_being_taken_for_subspa
     sets = load_wine(return_X_y=True), load_breast_cancer(return_X_y=True)
     gains = [gain(*data, sites, seed) for data in sets for sites in (3, 5) for seed in range(15)]
     assert sum(gains) > 20
+
+
+@pytest.mark.slow
+def test_weaker_links_keep_small_alike_devices_from_becoming_clusters():
+    file = np.load(real_data("sites/pendigits.npz"))
+    points, labels = file["X"], file["labels"]
+
+    def score(seed, **tuning):
+        rows = np.random.default_rng(seed).permutation(len(labels))[:2000]
+        made = combined(np.split(points[rows], 20), tuning, n_clusters=10, kind="signal")
+        return accuracy(labels[rows], np.concatenate(list(made.labels.values())))
+
+    assert np.mean([score(seed) - score(seed, linked_pieces=0.01) for seed in range(10)]) > 3
