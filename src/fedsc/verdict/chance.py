@@ -27,17 +27,14 @@ def is_noise(uploads: Mapping[str, Upload], settings: Any, state: ServerState) -
         return False
     if _dependent(_site_tests(uploads.values())):  # the usual case, which needs no pool
         return False
-    return not beyond_chance(Clustering.of(uploads, settings, state))
+    found = Clustering.of(uploads, settings, state)
+    return not (has_structure(found) or any_gap(borders(found), found.labels.max() + 1))
 
 
-def beyond_chance(found: Clustering) -> bool:
-    """False only for noise: independent features, no gap, and no sites that differ."""
+def has_structure(found: Clustering) -> bool:
+    """Whether features may go together, or sites differ. If not, only a gap tells from noise."""
     tests = _site_tests(found.pool.uploads) or [np.array(_between_sites(found.pool))]
-    return (
-        _dependent(tests) is not False
-        or any_gap(borders(found), found.labels.max() + 1)
-        or _sites_lie_apart(found)
-    )
+    return _dependent(tests) is not False or _sites_lie_apart(found)
 
 
 def _site_tests(uploads: Iterable[Upload]) -> list[Array]:

@@ -12,7 +12,7 @@ from fedsc.methods.fed_sc_plus.odd_devices import Oddity
 from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.numerics.groups import group_means
 from fedsc.numerics.points import Array
-from fedsc.verdict.chance import beyond_chance
+from fedsc.verdict.chance import has_structure
 from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.columns import OddColumn, odd_columns
 from fedsc.verdict.gaps import APART, Border, any_gap, borders, lumps
@@ -149,7 +149,7 @@ def _of_chance(found: Clustering, gap: bool, stability: float | None) -> Iterato
     small = " If the records have clusters, the sites are too small for this ε." if private else ""
     if gap:
         return
-    if not beyond_chance(found):
+    if not has_structure(found):
         yield f"The features are independent, and no gap separates the clusters.{small}"
     elif private and stability is not None and stability < _ARBITRARY:
         yield (
