@@ -5,6 +5,7 @@ dependencies:
   - python>=3.11
   - anndata>=0.12
   - charset-normalizer>=3.4
+  - cryptography>=43
   - filelock>=3.16
   - h5py>=3.11
   - joblib>=1.3

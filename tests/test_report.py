@@ -10,8 +10,8 @@ import pytest
 from PIL import Image, ImageColor
 
 from fedsc.reporting import sweep_figures
-from fedsc.reporting.figure_style import COLOURS
 from fedsc.reporting.metrics import format_measure
+from fedsc.reporting.palette import COLOURS
 from fedsc.reporting.pictures import MOST_BARS, MOST_PANELS, choose_pictures
 from fedsc.reporting.results import Experiment, pool_seeds, summary_table
 from fedsc.reporting.sweep_page import write_report

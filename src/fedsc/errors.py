@@ -60,6 +60,15 @@ class Notes:
         finally:
             _collector.reset(token)
 
+    @contextmanager
+    def collect_and_warn(self) -> Iterator[None]:
+        """Pass them on when the block ends, even with an error, which they may explain."""
+        try:
+            with self.collect():
+                yield
+        finally:
+            self.warn()
+
     def add(self, what: str, count: int, devices: list[str]) -> None:
         self.counts[what] += count
         self.devices.setdefault(what, []).extend(devices)

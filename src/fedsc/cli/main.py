@@ -54,7 +54,8 @@ def _not_installed(package: str) -> str:
     if package in ("anndata", "pandas", "zarr", "PIL"):
         return (
             f"AnnData, Zarr and images need {package}, which is not installed; in a site's "
-            "install, add them with `make site-all` in fedsc's folder"
+            "install, add them with `make site-all` in fedsc's folder, or without make, with "
+            "`pip install --no-deps -r requirements-site-all.lock`"
         )
     return (
         f"this command needs {package}, which is not installed; a site's install has only `site`, "

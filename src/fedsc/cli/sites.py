@@ -16,7 +16,8 @@ _FORMATS = (
     "CSV, TSV, GCT, xlsx, Parquet, SPSS, Stata, SAS, npy, npz, mat, HDF5, h5ad, loom, Zarr, 10x or "
     "a folder of images"
 )
-_FINDINGS = "report.html, verdict.json, markers.csv and model.h5"
+_REPORT = "report.html, verdict.json, markers.csv and model.h5"
+_FINDINGS = "table1.html, with table1.csv, survival.csv, effects.csv and fit.csv"
 _LABELS = "the labels, as .csv, .tsv, .xlsx or .parquet, or in the obs of an .h5ad file"
 _KINDS = {
     "table": "columns in different units, such as patients' records",
@@ -33,11 +34,12 @@ _PRIVACY = {
 def add_commands(commands: Any) -> None:
     parser = _command(commands, "cluster", _cluster, "cluster files on this machine, each a site")
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FORMATS)
-    _add_out(parser, "DIR", "gets <stem>.labels.csv for each file, Table 1, " + _FINDINGS)
+    _add_out(parser, "DIR", f"gets <stem>.labels.csv for each file, the findings, {_REPORT}")
     parser.add_argument(
         "--shared-features", action="store_true", help="use only the features that all files have"
     )
     _add_columns(parser)
+    _add_like(parser)
     _add_design_flags(parser)
     add_read_flags(parser)
 
@@ -104,7 +106,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
     _add_out(parser, "FILE", _LABELS)
     add_read_flags(parser)
-    parser = _command(site, "profile", _profile, "describe the labelled clusters, for Table 1")
+    parser = _command(site, "profile", _profile, "sum up the labelled records, for the findings")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that prepare wrote")
     _add_out(parser, "FILE", "the profile, to send, such as north.profile.h5")
     parser.add_argument(
@@ -113,25 +115,41 @@ def add_commands(commands: Any) -> None:
         metavar="E",
         help="in a private study, what the profile spends (default: the study's ε again)",
     )
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        metavar="SITE",
+        help="a site that sends no profile, which all others must name; may be repeated",
+    )
+    parser.add_argument(
+        "--again",
+        action="store_true",
+        help="allow a second exact profile in this study, though two totals can be subtracted",
+    )
 
     server = _group(commands, "server", "the server's steps in a study")
     parser = _command(server, "combine", _combine, "cluster the uploads, and answer each site")
     parser.add_argument("uploads", nargs="+", type=Path, metavar="UPLOAD", help="one for each site")
     _add_study(parser)
-    _add_out(parser, "DIR", "gets <name>.reply.h5 for each site, and " + _FINDINGS)
+    _add_out(parser, "DIR", "gets <name>.reply.h5 for each site, and " + _REPORT)
     parser.add_argument(
         "--clusters", type=_clusters, metavar="L", help="instead of the study's number, or auto"
     )
     _add_batch(parser)
-    parser = _command(server, "profile", _pool, "pool the sites' profiles into Table 1")
+    _add_like(parser)
+    parser = _command(server, "profile", _pool, "add up the sites' profiles into the findings")
     parser.add_argument("profiles", nargs="+", type=Path, metavar="FILE", help="one for each site")
     _add_study(parser)
-    _add_out(parser, "DIR", "gets table1.csv and table1.html; best the folder that combine wrote")
+    _add_out(parser, "DIR", f"gets {_FINDINGS}; best the folder that combine wrote")
 
     parser = _command(commands, "predict", _replicate, "label a new site from a study's model")
     parser.add_argument("model", type=Path, metavar="MODEL", help="the study's model.h5")
     parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
     _add_out(parser, "FILE", _LABELS)
+    parser.add_argument(
+        "--findings", type=Path, metavar="DIR", help=f"gets this site's {_FINDINGS}"
+    )
     add_read_flags(parser)
 
     parser = _command(commands, "inspect", _inspect, "show what one of fedsc's HDF5 files holds")
@@ -163,6 +181,11 @@ def _add_out(parser: ArgumentParser, kind: str, text: str) -> None:
 def _add_columns(parser: Any) -> None:
     text = "each column's role, type, levels, range and missing codes; see `fedsc columns`"
     parser.add_argument("--columns", type=Path, metavar="FILE", help=text)
+
+
+def _add_like(parser: ArgumentParser) -> None:
+    text = "number the clusters as this model.h5 does, and say how well the two agree"
+    parser.add_argument("--like", type=Path, metavar="MODEL", help=text)
 
 
 def _add_study(parser: ArgumentParser) -> None:
@@ -288,9 +311,8 @@ def _cluster(arguments: Namespace) -> None:
     from fedsc.sites.cluster import cluster
 
     options, shared = read_options(arguments), arguments.shared_features
-    cluster(
-        arguments.files, arguments.out, options, shared, arguments.columns, **_design(arguments)
-    )
+    given = arguments.columns, arguments.like
+    cluster(arguments.files, arguments.out, options, shared, *given, **_design(arguments))
 
 
 def _columns(arguments: Namespace) -> None:
@@ -333,15 +355,16 @@ def _predict(arguments: Namespace) -> None:
 
 
 def _replicate(arguments: Namespace) -> None:
-    from fedsc.sites.model import predict
+    from fedsc.sites.predicting import predict
 
-    predict(arguments.model, arguments.file, arguments.out, read_options(arguments))
+    options = read_options(arguments)
+    predict(arguments.model, arguments.file, arguments.out, options, arguments.findings)
 
 
 def _profile(arguments: Namespace) -> None:
     from fedsc.sites.site.profiling import profile
 
-    profile(arguments.folder, arguments.out, arguments.epsilon)
+    profile(arguments.folder, arguments.out, arguments.epsilon, arguments.without, arguments.again)
 
 
 def _pool(arguments: Namespace) -> None:
@@ -366,4 +389,4 @@ def _combine(arguments: Namespace) -> None:
     from fedsc.sites.server.combining import combine
 
     choices = {"n_clusters": arguments.clusters, "batch": arguments.batch}
-    combine(arguments.uploads, arguments.study, arguments.out, **choices)
+    combine(arguments.uploads, arguments.study, arguments.out, arguments.like, **choices)

@@ -22,10 +22,7 @@ def audited_sizes(
         order = canonical_order(points, donors)
         points, donors, pieces = points[order], donors[order], pieces[order]
     floor = getattr(settings, "min_cluster_size", LOWEST_FLOOR)
-    if getattr(settings, "kind", None) in ("table", "embedding"):  # where x and 2x are not copies
-        distinct = np.isin(np.arange(size), distinct_rows(points).firsts)
-    else:
-        distinct = first_copies(unit_rows(points)) == np.arange(size)
+    distinct = _first_copies(points, getattr(settings, "kind", None)) == np.arange(size)
     counted = distinct & (pieces >= 0)
     behind = np.arange(size) if donors is None else np.unique(donors, return_inverse=True)[1]
     members = np.unique(pieces[counted].astype(np.int64) * size + behind[counted]) // max(size, 1)
@@ -42,3 +39,15 @@ def audited_sizes(
             "so nothing was written; this is a fault in fedsc, please report it"
         )
     return sizes
+
+
+def people_behind(points: Points, donors: Array | None, kind: str) -> Array:
+    """For each record a number, which it shares with its copies and with its donor's others."""
+    return _first_copies(points, kind) if donors is None else np.unique_inverse(donors)[1]
+
+
+def _first_copies(points: Points, kind: str | None) -> Array:
+    if kind in ("table", "embedding"):  # where x and 2x are not copies
+        distinct = distinct_rows(points)
+        return distinct.firsts[distinct.index]
+    return first_copies(unit_rows(points))

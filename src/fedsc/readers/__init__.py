@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedsc.readers.labels_file import spreadsheet_safe, write_labels
+    from fedsc.readers.labels_file import write_labels
     from fedsc.readers.site_naming import site_names
     from fedsc.readers.table import Table, read_table, read_tables
 
 VERSION = 4  # raised whenever some file is read differently, so that sweeps read theirs again
 
-__all__ = ["Table", "read_table", "read_tables", "site_names", "spreadsheet_safe", "write_labels"]
+__all__ = ["Table", "read_table", "read_tables", "site_names", "write_labels"]
 
 
 def __getattr__(name: str) -> Any:

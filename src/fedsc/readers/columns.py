@@ -10,11 +10,15 @@ from pydantic import create_model
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
-from fedsc.readers.names import level_key, listed, repeated
+from fedsc.readers.cells import ANSWERS, number
+from fedsc.readers.names import find_all, level_key, listed, repeated
 from fedsc.schema import Schema
 
-Role = Literal["feature", "id", "donor", "label", "outcome", "ignore"]
+Role = Literal["feature", "id", "donor", "label", "outcome", "describe", "time", "ignore"]
 Transform = Literal["none", "log", "log1p", "sqrt"]
+
+UNCLUSTERED = ("outcome", "describe", "time")  # their values are read, but reach no method
+WITH_VALUES = ("feature", *UNCLUSTERED)
 
 RARE = 5  # a word in fewer records could point to them
 ANY_RARE_WORD = "*"  # as a missing code
@@ -40,13 +44,17 @@ class Column:
     high: float | None = None
     missing: tuple[str, ...] = ()
     transform: Transform = "none"
+    blank: str = ""  # what an empty cell means, if not a gap
+    title: str = ""  # its name in print
+    time: str = ""  # of a yes-or-no outcome: the column with its follow-up
+    adjust: bool = False  # whether it is a covariate
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str) -> "Column":
         column = cls(**dict(_Typed.parse(values, where)))
-        if column.role in ("feature", "outcome") and (fault := column._fault()):
+        if column.role in WITH_VALUES and (fault := column._fault() or column._fault_of_role()):
             raise InputError(f"{where}: {fault}")
-        return column
+        return replace(column, low=column.low or 0) if column.role == "time" else column
 
     def _fault(self) -> str | None:
         ends = [end for end in (self.low, self.high) if end is not None]
@@ -65,6 +73,22 @@ class Column:
             return "is a category, which has no low, high or transform; remove them"
         return None
 
+    def _fault_of_role(self) -> str | None:
+        if self.blank and self.levels and level_key(self.blank) not in map(level_key, self.levels):
+            return f"has the blank {self.blank!r}; give one of its levels {listed(self.levels)}"
+        if self.blank and not self.levels and self.blank_value is None:
+            return f"has the blank {self.blank!r}; give a number such as 0, or leave it empty"
+        if self.time and (self.role != "outcome" or len(self.levels) != 2):
+            return (
+                "has a time, which only a yes-or-no outcome can; give it the role outcome, the "
+                "type category and the levels no|yes, which also read 0 and 1"
+            )
+        if self.role == "time" and (self.levels or (self.low or 0) < 0 or (self.high or 1) < 0):
+            return "is a follow-up time; make it a number, whose range starts at 0 or later"
+        if self.adjust and self.role in ("outcome", "time"):
+            return f"has the role {self.role}, and so cannot be a covariate; empty its adjust"
+        return None
+
     def stated(self) -> dict[str, Any]:
         """The fields that are not the default."""
         plain = Column("")
@@ -74,7 +98,21 @@ class Column:
     def is_plain(self) -> bool:
         """Whether any number is taken as it is."""
         is_open = self.low is None and self.high is None
-        return is_open and not (self.levels or self.missing) and self.transform == "none"
+        return (
+            is_open and not (self.levels or self.missing or self.blank) and self.transform == "none"
+        )
+
+    @property
+    def blank_value(self) -> float | None:
+        """Of a number."""
+        found = number(self.blank)
+        return found.value(".") if found else None
+
+    @property
+    def event(self) -> int:
+        """Of two levels, the one that is counted: that which says yes, or else the second."""
+        answers = [ANSWERS.get(level_key(level)) for level in self.levels]
+        return 0 if answers == [1, 0] else 1
 
     @property
     def names(self) -> list[str]:
@@ -101,7 +139,7 @@ class Columns:
     def __init__(self, columns: Iterable[Column | str]) -> None:
         """A bare name is a feature, and a number."""
         self.all = tuple(Column(own) if isinstance(own, str) else own for own in columns)
-        self.features, self.outcomes = self.having("feature"), self.having("outcome")
+        self.features, self.unclustered = self.having("feature"), self.having(*UNCLUSTERED)
         if twice := repeated([own.name for own in self.all]) or (
             self.levels and repeated(self.names)
         ):
@@ -109,6 +147,9 @@ class Columns:
         for role in ("id", "donor", "label"):
             if len(names := [column.name for column in self.having(role)]) > 1:
                 raise InputError(f"{listed(names)} have the role {role}; set all but one to ignore")
+        for outcome in self.having("outcome"):
+            if outcome.time:
+                self.follow_up(outcome)
 
     def __iter__(self) -> Iterator[Column]:
         return iter(self.all)
@@ -116,8 +157,19 @@ class Columns:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Columns) and self.all == other.all
 
-    def having(self, role: str) -> list[Column]:
-        return [column for column in self.all if column.role == role]
+    def having(self, *roles: str) -> list[Column]:
+        return [column for column in self.all if column.role in roles]
+
+    def follow_up(self, outcome: Column) -> Column:
+        """The column that an outcome names as its `time`."""
+        times = self.having("time")
+        found = find_all([column.name for column in times], [outcome.time])[0]
+        if not found:
+            raise InputError(
+                f"{outcome.name!r} has the time {outcome.time!r}, but no column of that name has "
+                "the role time; give it that role"
+            )
+        return times[found[outcome.time]]
 
     @cached_property
     def names(self) -> list[str]:
@@ -130,10 +182,10 @@ class Columns:
         counts = tuple(len(column.levels) for column in self.features)
         return counts if any(counts) else None
 
-    def spans(self, role: str = "feature") -> list[tuple[Column, slice]]:
-        """Where each feature lies among the points' columns, or each outcome among theirs."""
+    def spans(self, roles: Sequence[str] = ("feature",)) -> list[tuple[Column, slice]]:
+        """Where each feature lies among the points' columns, or each of `UNCLUSTERED` in theirs."""
         spans, end = [], 0
-        for column in self.having(role):
+        for column in self.having(*roles):
             start, end = end, end + (len(column.levels) or 1)
             spans.append((column, slice(start, end)))
         return spans

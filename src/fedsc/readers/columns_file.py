@@ -1,23 +1,22 @@
 """The declaration as users edit it: a CSV file or a sheet, with a row for each column."""
 
-import csv
 import difflib
-import io
-import re
 from pathlib import Path
 from typing import Any
 
 from fedsc.atomic import write_text
+from fedsc.csv_files import csv_text, spreadsheet_safe
 from fedsc.errors import InputError
-from fedsc.readers.cells import number
-from fedsc.readers.columns import FIELDS, Column, Columns
+from fedsc.readers.cells import ANSWERS, number
+from fedsc.readers.columns import FIELDS, WITH_VALUES, Column, Columns
 from fedsc.readers.formats import read_rows
-from fedsc.readers.labels_file import spreadsheet_safe
-from fedsc.readers.names import find_all
+from fedsc.readers.names import find_all, level_key
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.source import cell_text, explaining
 
-COLUMNS_START = ",".join(FIELDS)
+HEADER = ",".join(FIELDS)
+COLUMNS_START = "name,role,type,levels,unit,low,high,missing,transform"  # of every release's drafts
+_AS_TYPED = ("name", "unit", "blank", "title", "time")
 
 
 def read_columns(path: Path) -> Columns:
@@ -25,9 +24,10 @@ def read_columns(path: Path) -> Columns:
     with explaining(path):
         for place, row in rows:
             if "name" not in row:
-                raise InputError(f"needs the header {COLUMNS_START}; `fedsc columns` drafts one")
+                raise InputError(f"needs the header {HEADER}; `fedsc columns` drafts one")
             try:
-                columns.append(Column.parse(_values(row), f"row {place} ({row['name']})"))
+                where = f"row {place} ({row['name']})"
+                columns.append(Column.parse(_values(row, where), where))
             except InputError as error:
                 faults.append(str(error))
         if faults:
@@ -37,7 +37,7 @@ def read_columns(path: Path) -> Columns:
     return declared
 
 
-def _values(row: dict[str, str]) -> dict[str, Any]:
+def _values(row: dict[str, str], where: str) -> dict[str, Any]:
     """Columns of the user's own, such as a description, are left out, but a typo is not."""
     values: dict[str, Any] = {}
     for key, text in row.items():
@@ -49,9 +49,18 @@ def _values(row: dict[str, str]) -> dict[str, Any]:
         elif key in ("low", "high") and (found := number(text)):
             values[key] = found.value("." if "," not in text else None)
             values[key] = text if values[key] is None else values[key]
+        elif key == "adjust":
+            values[key] = _is_ticked(text, where)
         else:
-            values[key] = text if key in ("name", "unit") else text.casefold()
+            values[key] = text if key in _AS_TYPED else text.casefold()
     return values
+
+
+def _is_ticked(text: str, where: str) -> bool:
+    answers = ANSWERS | {"x": 1}
+    if level_key(text) not in answers:
+        raise InputError(f"{where}.adjust: got {text!r:.60}; write yes, or leave it empty")
+    return bool(answers[level_key(text)])
 
 
 def declared(path: Path, options: ReadOptions) -> Columns:
@@ -64,18 +73,13 @@ def declared(path: Path, options: ReadOptions) -> Columns:
 
 
 def write_columns(path: Path, columns: Columns) -> None:
-    write_text(path, "\n".join([COLUMNS_START, *map(line, columns)]) + "\n")
+    write_text(path, "\n".join([HEADER, *map(line, columns)]) + "\n")
 
 
 def line(column: Column) -> str:
     """The column's row in a declaration."""
-    cells = {"role": column.role, "type": column.type * (column.role in ("feature", "outcome"))}
+    cells = {"role": column.role, "type": column.type if column.role in WITH_VALUES else ""}
     for key, value in column.stated().items():
         cells[key] = "|".join(value) if isinstance(value, tuple) else cell_text(value)
-    text = io.StringIO()
-    safe = (
-        own if re.fullmatch(r"[-\d.|*]+", own) else spreadsheet_safe(own)
-        for own in (cells.get(key, "") for key in FIELDS)
-    )
-    csv.writer(text).writerow(safe)
-    return text.getvalue().removesuffix("\r\n")
+    cells["adjust"] = "yes" if column.adjust else ""
+    return csv_text([[cells.get(key, "") for key in FIELDS]]).removesuffix("\n")

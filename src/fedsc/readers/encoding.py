@@ -26,6 +26,8 @@ def level_codes(words: list[str], column: Column) -> Array:
     """Each word's level, or GAP or UNKNOWN."""
     codes = dict.fromkeys([*GAPS, *map(_key, column.missing)], GAP)
     codes |= {_key(level): code for code, level in enumerate(column.levels)}
+    if column.blank:
+        codes[""] = codes[_key(column.blank)]
     answers = {ANSWERS[key]: codes[key] for key in _answers(map(_key, column.levels))}
     # Among codes such as 0|1|2, nothing says which is yes.
     if len(answers) == 2 and (len(column.levels) == 2 or "1" not in codes):
@@ -162,6 +164,8 @@ class Encoder:
         missing = set(map(level_key, column.missing))
         meanings, read = zip(*(_meaning(word, frame.mark, missing) for word in words), strict=True)
         values[rows] = np.array(read, float)[cells]
+        if column.blank and "" in words:
+            values[rows[cells == words.index("")]] = column.blank_value
         if set(meanings) == {"gap"}:
             return
 

@@ -51,7 +51,7 @@ class Fitting:
     def match(
         self, ids: tuple[str, list[str]] | None, donors: bool
     ) -> tuple[str, list[str]] | None:
-        """Find the features and outcomes among the columns that are left. Returns the ids."""
+        """Find the declared columns among the columns that are left. Returns the ids."""
         frame, wanted = self.frame, [own.name for own in self.columns.features]
         self._skip([c for name in self.options.ignore_columns for c in frame.find(name)], "ignored")
         is_numbered = wanted[0] == "feature 1" and wanted == numbered_names(len(wanted))
@@ -71,9 +71,9 @@ class Fitting:
         self._skip(list(self.free), "ignored extra")
         return ids
 
-    def matrix(self, role: str) -> Points:
-        """Of the features, transformed, or of the outcomes. NaN is a gap."""
-        frame, columns = self.frame, self.columns.having(role)
+    def matrix(self, columns: list[Column]) -> Points:
+        """Of the features, transformed, or of the unclustered columns. NaN is a gap."""
+        frame, role = self.frame, columns[0].role
         places = [self.places.get(column.name, -1) for column in columns]
         widths = [len(column.levels) or 1 for column in columns]
         starts, points = np.cumsum([0, *widths]), _taken(frame.values, np.repeat(places, widths))
@@ -121,8 +121,8 @@ class Fitting:
 
     def _match_by_name(self, wanted: list[str]) -> None:
         names = [self.free.get(column, "") for column in range(len(self.frame.names))]
-        outcomes = [own.name for own in self.columns.outcomes]
-        self.places, twice = find_all(names, wanted + outcomes)
+        unclustered = [column.name for column in self.columns.unclustered]
+        self.places, twice = find_all(names, wanted + unclustered)
         if twice:
             raise InputError(
                 f"has more than one column for the feature{'s' * (len(twice) > 1)} "
@@ -131,8 +131,8 @@ class Fitting:
             )
         for column in self.places.values():
             del self.free[column]
-        if gone := [name for name in outcomes if name not in self.places]:
-            self.reading.notes.append(f"lacks the outcome{'s' * (len(gone) > 1)} {listed(gone)}")
+        if gone := [name for name in unclustered if name not in self.places]:
+            self.reading.notes.append(f"lacks the column{'s' * (len(gone) > 1)} {listed(gone)}")
         if not (lacking := [name for name in wanted if name not in self.places]):
             return
         problem = f"lacks {len(lacking):,} of the {counted(len(wanted), 'feature')}: " + listed(

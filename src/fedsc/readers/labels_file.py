@@ -2,13 +2,12 @@
 
 import csv
 import gzip
-import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from fedsc.atomic import replacing
+from fedsc.csv_files import csv_text, spreadsheet_safe
 from fedsc.errors import InputError
 
 if TYPE_CHECKING:  # a sweep's table needs no NumPy
@@ -17,15 +16,8 @@ if TYPE_CHECKING:  # a sweep's table needs no NumPy
 COLUMNS = ["id", "cluster", "confidence"]
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _FORMATS = (*_DELIMITERS, ".parquet", ".xlsx", ".h5ad")
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
-_SIGNED_NUMBER = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 Row = tuple[str, int, float]
-
-
-def spreadsheet_safe(text: str) -> str:
-    """With a leading apostrophe if it could run as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
 
 
 def labels_format(path: Path) -> str:
@@ -38,20 +30,12 @@ def labels_format(path: Path) -> str:
     return suffix
 
 
-def check_labels_path(path: Path) -> None:
-    """Refuses an unknown format, and a file that is not an earlier labels file."""
-    suffix = labels_format(path)
-    if path.is_file() and path.stat().st_size and not _holds_labels(path, suffix):
-        raise InputError(
-            f"{path}: holds something else, and is not overwritten; change --out, or remove it"
-        )
-
-
-def _holds_labels(path: Path, suffix: str) -> bool:
+def holds_labels(path: Path) -> bool:
     import h5py
     from pyarrow import parquet
     from python_calamine import CalamineWorkbook
 
+    suffix = labels_format(path)
     try:
         if suffix == ".h5ad":
             with h5py.File(path, "r", locking=False) as file:
@@ -74,23 +58,12 @@ def write_labels(path: Path, ids: Sequence[str], labels: "Array", confidence: "A
     rows = list(zip(ids, labels.tolist(), (round(c, 3) for c in confidence.tolist()), strict=True))
     with replacing(path) as file:
         if suffix in _DELIMITERS:
-            text = _as_text(rows, _DELIMITERS[suffix]).encode()
+            cells = ((name, label, f"{sure:.3f}") for name, label, sure in rows)
+            text = csv_text((COLUMNS, *cells), _DELIMITERS[suffix]).encode()
             file.write(gzip.compress(text, mtime=0) if suffix.endswith(".gz") else text)
             return sum(spreadsheet_safe(name) != name for name in ids)
         {".xlsx": _write_sheet, ".parquet": _write_parquet}[suffix](file, rows)
     return 0
-
-
-def _as_text(rows: list[Row], delimiter: str) -> str:
-    text = io.StringIO()
-    plain = csv.writer(text, delimiter=delimiter, lineterminator="\n")
-    # Where a spreadsheet splits at another mark, the rest of an id would start a new cell.
-    quoted = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    plain.writerow(COLUMNS)
-    for name, label, sure in rows:
-        writer = quoted if re.search("[;\t\r]" if delimiter == "," else "[;,\r]", name) else plain
-        writer.writerow((spreadsheet_safe(name), label, f"{sure:.3f}"))
-    return text.getvalue()
 
 
 def _write_parquet(file: IO[bytes], rows: list[Row]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.errors import InputError
-from fedsc.numerics.points import Array, Points
+from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers.cells import is_gap
 from fedsc.readers.columns import Columns
 from fedsc.readers.doubts import repeated_ids
@@ -36,7 +36,7 @@ class Table:
     sites: Array | None = None  # of the usable records
     turned: bool = False  # whether the file has its features in rows
     columns: Columns = field(default_factory=lambda: Columns(()))
-    outcomes: Array | None = None  # of the usable records, laid out like points; not transformed
+    unclustered: Array | None = None  # outcomes and the like: as the points, but not transformed
 
     def spread(self, values: Array, missing: float) -> Array:
         """One value for each point -> one for each record."""
@@ -126,8 +126,8 @@ def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None
         given = fitting.role("id", options.id_column, "--id-column")
         given = fitting.match(given, bool(donors))
         whence, ids = _ids(given, fitting, bool(donors))
-        points = fitting.matrix("feature")
-        outcomes = fitting.matrix("outcome") if columns.outcomes else None
+        points = fitting.matrix(columns.features)
+        unclustered = fitting.matrix(columns.unclustered) if columns.unclustered else None
         fitting.encoder.finish(len(fitting.places))
         points, usable = _with_gaps_settled(points, fitting)
         donor_of = _groups("donor", donors, ids, usable)
@@ -152,7 +152,7 @@ def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None
         site_of,
         frame.turned,
         columns,
-        None if outcomes is None else np.array(outcomes[usable], float),
+        None if unclustered is None else np.array(dense(unclustered[usable]), float),
     )
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fedsc import atomic
-from fedsc.reporting.figure_style import DPI
+from fedsc.reporting import wording
+from fedsc.reporting.palette import DPI
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
@@ -19,6 +20,7 @@ def write_page(path: Path, template: str, **context: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters |= {"count": wording.count, "fixed": wording.fixed}
     environment.filters["data_url"] = _data_url
     environment.filters["page_width"] = _page_width
     atomic.write_text(path, environment.get_template(template).render(context))

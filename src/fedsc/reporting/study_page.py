@@ -7,16 +7,9 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from fedsc.numerics.points import Array
-from fedsc.reporting.figure_style import (
-    COLOURS,
-    MARKERS,
-    MUTED,
-    figure_style,
-    new_figure,
-    shorten,
-    to_png,
-)
+from fedsc.reporting.figure_style import figure_style, new_figure, shorten, to_png
 from fedsc.reporting.page import write_page
+from fedsc.reporting.palette import COLOURS, MARKERS, MUTED
 from fedsc.verdict.judging import Verdict
 from fedsc.verdict.markers import Marker
 from fedsc.verdict.stability import Stability
@@ -25,13 +18,12 @@ _MOST_IN_LEGEND = 24
 
 
 @dataclass(frozen=True)
-class Findings:
+class StudyReport:
     facts: dict[str, str]
     verdict: Verdict
     warnings: list[str]
-    sizes: Array  # (clusters, sites)
-    unit: str  # of the sizes
-    final_sizes: bool  # or those of the uploaded pieces
+    pieces: Array  # (clusters, sites): how many were uploaded
+    sizes: Array | None  # of the clusters, as in Table 1, if there is one yet
     places: Array  # (pieces, 2)
     piece_clusters: Array
     piece_sites: Array
@@ -42,16 +34,16 @@ class Findings:
     batch: str | None  # the setting
 
 
-def write_study_page(path: Path, findings: Findings) -> None:
-    count, places = len(findings.sizes), findings.places
+def write_study_page(path: Path, report: StudyReport) -> None:
+    count, places = len(report.pieces), report.places
     evidence = None
     with figure_style():
-        by_cluster = _scatter(places, findings.piece_clusters, list(map(str, range(count))))
-        by_site = _scatter(places, findings.piece_sites, findings.verdict.sites)
-        if findings.evidence is not None and len(findings.evidence[0]) > 1:
-            evidence = _evidence(*findings.evidence, count)
+        by_cluster = _scatter(places, report.piece_clusters, list(map(str, range(count))))
+        by_site = _scatter(places, report.piece_sites, report.verdict.sites)
+        if report.evidence is not None and len(report.evidence[0]) > 1:
+            evidence = _evidence(*report.evidence, count)
     pictures = {"cluster": by_cluster, "site": by_site}
-    write_page(path, "study.html", found=findings, pictures=pictures, evidence=evidence)
+    write_page(path, "study.html", found=report, pictures=pictures, evidence=evidence)
 
 
 def _scatter(places: Array, groups: Array, names: list[str]) -> bytes:

@@ -11,19 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from fedsc.reporting.figure_style import (
-    COLOURS,
-    FAINT,
-    INK,
-    MARKERS,
-    MUTED,
-    figure_style,
-    new_figure,
-    shorten,
-    to_pdf,
-    to_png,
-)
+from fedsc.reporting.figure_style import figure_style, new_figure, shorten, to_pdf, to_png
 from fedsc.reporting.metrics import format_measure, is_percent, metric_label
+from fedsc.reporting.palette import COLOURS, FAINT, INK, MARKERS, MUTED
 from fedsc.reporting.pictures import Picture
 from fedsc.reporting.results import Condition, Level, axis_levels, level_label
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedsc import atomic
+from fedsc.csv_files import write_records
 from fedsc.evaluation.names import SCORES
 from fedsc.reporting.comparisons import Comparison, average_ranks, compare
 from fedsc.reporting.latex import HEADING, latex_overview, latex_table
@@ -27,7 +28,6 @@ from fedsc.reporting.results import (
     pool_seeds,
 )
 from fedsc.reporting.sweep_figures import COSTS, draw, draw_costs
-from fedsc.reporting.tsv import write_tsv
 
 _DIGEST_LENGTH = 8
 _OUR_FIGURES = f"*-{'[0-9a-f]' * _DIGEST_LENGTH}.p[nd][gf]"
@@ -75,10 +75,10 @@ def write_report(experiments: list[Experiment], folder: Path) -> dict[str, list[
     table = overview([(section.experiment, section.conditions) for section in sections])
     _write_tables(sections, table, folder)
     comparisons = [vars(each) for section in sections for each in section.comparisons]
-    write_tsv(folder / "comparisons.tsv", list(Comparison.__annotations__), comparisons)
+    write_records(folder / "comparisons.tsv", list(Comparison.__annotations__), comparisons)
     ranks, ranked = average_ranks([section.conditions for section in sections], "acc")
     rows = [{"method": m, "mean_rank": rank, "experiments": ranked} for m, rank in ranks.items()]
-    write_tsv(folder / "ranks.tsv", ["method", "mean_rank", "experiments"], rows)
+    write_records(folder / "ranks.tsv", ["method", "mean_rank", "experiments"], rows)
     write_page(
         folder / "report.html",
         "sweep.html",

@@ -1,6 +1,7 @@
 """Every party's steps in one process, for files that may sit side by side."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -8,35 +9,38 @@ from typing import Any
 import numpy as np
 
 from fedsc.atomic import write_bytes
-from fedsc.errors import progress
+from fedsc.errors import Notes, progress
 from fedsc.federation.round import Round, Transcript
 from fedsc.federation.seeds import stream
+from fedsc.findings import exact, private, sums
+from fedsc.findings.results import Findings
+from fedsc.methods.fed_sc_plus.numbering import new_labels
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table, read_tables, site_names
 from fedsc.readers.columns_file import COLUMNS_START, declared, write_columns
+from fedsc.readers.labels_file import holds_labels
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
-from fedsc.reporting.table1 import Table1
-from fedsc.sites.labels import LABELS_START, print_scores, save_labels
+from fedsc.sites.describing import exact_cohort, private_cohort, private_plan, shared_plan
+from fedsc.sites.labels import print_scores, save_labels
 from fedsc.sites.model import add_true_sizes
 from fedsc.sites.noise import warn_if_too_small
-from fedsc.sites.outputs import check_outputs, replacing_together
-from fedsc.sites.profiles.describing import blurred_profile
-from fedsc.sites.profiles.layout import Layout
-from fedsc.sites.profiles.pooling import pooled
-from fedsc.sites.profiles.private import private_profile
-from fedsc.sites.progress import keeping_warnings, showing_progress
+from fedsc.sites.outputs import check_outputs, locked, replacing_together, starts_with
+from fedsc.sites.progress import showing_progress
+from fedsc.sites.publishing import announce_findings, check_findings_outputs, write_findings
 from fedsc.sites.records import announced
-from fedsc.sites.server.findings import (
+from fedsc.sites.server.additions import additions
+from fedsc.sites.server.likeness import EarlierModel, in_order
+from fedsc.sites.server.report import (
     announce,
     check_report_outputs,
     outdated,
     report,
     stored_verdict,
 )
-from fedsc.sites.server.profiling import announce_table1, check_table1_outputs, write_table1
 from fedsc.sites.study import Study
+from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.stability import Stability, repeated, server_stability, stability
 
 # If the sites' work is estimated at more, only the server's step is repeated to judge stability.
@@ -50,51 +54,59 @@ def cluster(
     options: ReadOptions,
     shared: bool = False,
     columns: Path | None = None,
+    like: Path | None = None,
     **design: Any,
 ) -> None:
     """`design` is what `Study.new` takes, but for the columns: declared, or drafted."""
-    names = site_names(paths)
+    names, notes = site_names(paths), Notes()
     targets = {name: name + _LABELS for name in names}
-    check_outputs([out / name for name in targets.values()], paths, LABELS_START)
+    check_outputs([out / name for name in targets.values()], paths, holds_labels)
     check_report_outputs(out, paths)
     record = out / "columns.csv"
     is_given = bool(columns and record.exists() and columns.exists() and record.samefile(columns))
-    check_outputs([] if is_given else [record], paths, COLUMNS_START)
-    check_table1_outputs(out, paths)
-    sites = stored_verdict(out).get("sites", ())
-    earlier = [Path(f"{site}{_LABELS}").name for site in sites] + outdated(out)
-    with (
-        keeping_warnings() as warned,
-        showing_progress("reading the files"),
-        replacing_together(out, earlier) as staging,
-    ):
+    check_outputs([] if is_given else [record], paths, starts_with(COLUMNS_START))
+    check_findings_outputs(out, paths)
+
+    with locked(out), notes.collect_and_warn(), showing_progress("reading the files"):
         study, read = _read(paths, options, shared, columns, design)
-        if study.is_table and not is_given:
-            _record_columns(staging / record.name, record, study)
-        tables = dict(zip(names, read, strict=True))
-        round_ = study.round()
+        earlier_model = EarlierModel.read(like, study) if like else None
+        tables, round_ = dict(zip(names, read, strict=True)), study.round()
         for path, table in zip(paths, read, strict=True):
             warn_if_too_small(round_.settings, table, path)
         made = _run(round_, tables)
         round_.notes.warn()
+        if earlier_model:
+            matching = earlier_model.match(made.uploads, made.server)
+            made = _in_order(matching.order, made)
         steadiness = _stability(study, tables, made)
-        table1 = _table1(study, tables, made)
-        found = made.uploads, made.server, steadiness, warned
-        verdict = report(staging, study, round_, *found, true_sizes=table1.sizes)
-        write_table1(staging, study, table1, stored_verdict(staging))
-        add_true_sizes(staging, staging, study, table1.sizes.sum(axis=1))
-        if verdict.verdict == "none":
-            made = made.distrusted()
-        lines = []
-        for name, table in tables.items():
-            labels, confidence = made.labels[name], made.confidence[name]
-            holds = save_labels(staging / targets[name], table, labels, confidence)
-            lines.append(f"Wrote {out / targets[name]}: {holds}")
+        found = Clustering.of(made.uploads, round_.settings, made.server, study.features)
+        added = additions(study, found)
+        findings = _findings(study, tables, made, added)
+
+        sites = stored_verdict(out).get("sites", ())
+        earlier = [Path(f"{site}{_LABELS}").name for site in sites] + outdated(out)
+        with replacing_together(out, earlier, inputs=[like] if like else []) as staging:
+            if study.is_table and not is_given:
+                _record_columns(staging / record.name, record, study)
+            verdict = report(
+                staging, study, found, added, steadiness, notes.lines(), None, findings
+            )
+            write_findings(staging, findings, stored_verdict(staging))
+            add_true_sizes(staging, study, findings)
+            if verdict.verdict == "none":
+                made = made.distrusted()
+            lines = []
+            for name, table in tables.items():
+                labels, confidence = made.labels[name], made.confidence[name]
+                holds = save_labels(staging / targets[name], table, labels, confidence)
+                lines.append(f"Wrote {out / targets[name]}: {holds}")
     print("\n".join(lines))
     print_scores(*((table, made.labels[name]) for name, table in tables.items()))
     if study.epsilon:
         print("The noise was simulated from --seed, to show its price; it protects nothing here.")
-    announce_table1(out, table1)
+    if earlier_model:
+        print(earlier_model.account(matching))
+    announce_findings(out, findings)
     announce(out, verdict)
 
 
@@ -130,21 +142,42 @@ def _record_columns(path: Path, earlier: Path, study: Study) -> None:
         print(f"{earlier} was not used, and is now {name}; to use it, give --columns")
 
 
-def _table1(study: Study, tables: Mapping[str, Table], made: Transcript) -> Table1:
-    """As `site profile` and `server profile` would make it."""
+def _in_order(order: Array, made: Transcript) -> Transcript:
+    replies, server = in_order(order, made.replies, made.server)
+    labels = {name: new_labels(own, order) for name, own in made.labels.items()}
+    return replace(made, replies=replies, server=server, labels=labels)
+
+
+def _findings(
+    study: Study, tables: Mapping[str, Table], made: Transcript, added: Mapping[str, Array]
+) -> Findings:
+    """As `site profile` and `server profile` would make them. The masks would cancel."""
     progress("describing the clusters")
-    layout, clusters, profiles = Layout.of(study), int(made.server["labels"].max()) + 1, {}
-    for name, table in sorted(tables.items()):
+    clusters, tables = int(made.server["labels"].max()) + 1, dict(sorted(tables.items()))
+    with use_threads(1):
         if study.epsilon:
-            with use_threads(1):
-                state, reply = made.states[name], made.replies[name]
-                labels, _ = study.round().predict(name, table.points, state, reply)
-            privacy, rng = (study.epsilon, study.delta), stream(study.seed, "profile", name)
-            profiles[name] = private_profile(layout, table, labels, clusters, privacy, rng)
-        else:
-            labels = made.labels[name]
-            profiles[name] = blurred_profile(layout, table, labels, clusters, study.floor)
-    return pooled(layout, profiles)
+            return _private_findings(study, tables, made, clusters)
+        plan, sizes = shared_plan(study, clusters, added), {}
+
+        def site_sums(name: str) -> sums.Sums:
+            own = made.labels[name], made.states[name], {**made.replies[name], **added}
+            found = exact.site_sums(plan, exact_cohort(plan, study, tables[name], *own))
+            sizes[name] = exact.site_sizes(found)
+            return found
+
+        return exact.pooled(plan, sums.add(map(site_sums, tables)), sizes)
+
+
+def _private_findings(
+    study: Study, tables: Mapping[str, Table], made: Transcript, clusters: int
+) -> Findings:
+    assert study.epsilon
+    plan, privacy, noisy = private_plan(study, clusters), (study.epsilon, study.delta), {}
+    for name, table in tables.items():
+        labels, _ = study.round().predict(name, table.points, made.states[name], made.replies[name])
+        cohort, rng = private_cohort(plan, table, labels), stream(study.seed, "profile", name)
+        noisy[name] = private.site_sums(plan, cohort, privacy, rng)
+    return private.pooled(plan, noisy)
 
 
 def _stability(study: Study, tables: Mapping[str, Table], made: Transcript) -> Stability | None:

@@ -9,17 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.federation.messages import ServerState
-from fedsc.methods.fed_sc_plus.model import published
 from fedsc.numerics.points import Array
 
 _CENTRES = "embedded_centres"
 _RIDGE = 5  # records; a cluster with few is moved only part of the way
 
 
-def shared_centres(state: ServerState, settings: Any) -> dict[str, Array]:
+def shared_centres(model: Mapping[str, Array], settings: Any) -> dict[str, Array]:
     """What replies and the model gain for it, if they have axes and correction was asked for."""
-    model = published(state) or {}
     if "axes" not in model or settings.batch not in ("auto", "on"):
         return {}
     return {_CENTRES: (model["means"] @ model["axes"]).astype(np.float32)}

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from fedsc.csv_files import write_csv
 from fedsc.errors import InputError
 from fedsc.methods.fed_sc_plus.uploads import piece_means
 from fedsc.readers.names import counted
-from fedsc.sites.messages import PROFILE, read_profiles, read_uploads
-from fedsc.sites.outputs import check_outputs, write_csv
-from fedsc.sites.profiles.layout import Layout
-from fedsc.sites.profiles.pooling import pooled, write_table1_csv
+from fedsc.reporting.findings_tables import write_table1
+from fedsc.sites.messages import PROFILE, read_uploads
+from fedsc.sites.outputs import check_outputs, starts_with
+from fedsc.sites.profiles import Profiles
 from fedsc.sites.study import Study
 from fedsc.storage.hdf5 import open_file
 
@@ -21,19 +22,26 @@ def write_values(path: Path, study_path: Path, out: Path) -> None:
         raise InputError(f"{out}: --values writes a CSV file; end its name in .csv")
     with open_file(path) as file:
         is_profile = file.attrs["fedsc_kind"] == PROFILE
-    check_outputs([out], [path, study_path], "cluster,column," if is_profile else f"{_SIZE},")
+    start = "cluster,column," if is_profile else f"{_SIZE},"
+    check_outputs([out], [path, study_path], starts_with(start))
     print(f"Wrote {out}: {(_of_profile if is_profile else _of_upload)(path, study, out)}")
 
 
 def _of_profile(path: Path, study: Study, out: Path) -> str:
-    table = pooled(Layout.of(study), read_profiles([path], study)[0])
-    write_table1_csv(out, table)
-    return f"the site's own Table 1, of clusters with the sizes {table.sizes[:, 0].tolist()}"
+    profiles = Profiles.read([path], study)
+    if profiles.is_masked and "/" in str(profiles.first.attributes.get("members")):
+        write_table1(out, [])
+        return (
+            "no rows, since the profile is masked, and nobody can read it alone. The site's own "
+            "exact figures are in private/table1.csv in its folder"
+        )
+    write_table1(out, profiles.findings().variables)
+    return "the Table 1 that this profile alone gives"
 
 
 def _of_upload(path: Path, study: Study, out: Path) -> str:
     (received,) = read_uploads([path], study).values()
-    upload = received.upload
+    upload = received.arrays
     vectors = upload["vectors"]
     sizes = upload["sizes"].tolist() if "sizes" in upload else [""] * len(vectors)
     what = "each piece's size and means"

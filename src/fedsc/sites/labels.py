@@ -1,5 +1,6 @@
 """A site's labels on their way out."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,15 @@ import numpy as np
 from fedsc.evaluation.scores import accuracy, normalized_mutual_information
 from fedsc.numerics.points import UNASSIGNED, Array
 from fedsc.readers import Table, write_labels
-from fedsc.readers.labels_file import labels_format
+from fedsc.readers.labels_file import holds_labels, labels_format
 from fedsc.readers.names import counted
+from fedsc.sites.outputs import check_outputs
 
-LABELS_START = "id,cluster,confidence"
+
+def check_labels_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuses an unknown format too, before any work is done."""
+    check_outputs([path], inputs, holds_labels)
+    labels_format(path)
 
 
 def is_anndata(path: Path) -> bool:

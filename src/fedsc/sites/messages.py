@@ -1,7 +1,7 @@
 """The files that travel. Whoever receives one treats it as untrusted."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +12,9 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.federation.messages import Reply, Upload
 from fedsc.numerics.points import Array
-from fedsc.sites.outputs import check_site_name
-from fedsc.sites.profiles.layout import Layout, Profile
+from fedsc.sites.names import check_site_name, name_key
 from fedsc.sites.study import Study
-from fedsc.storage.describe import file_digest
+from fedsc.storage import checksum
 from fedsc.storage.hdf5 import FORMAT_VERSION, datasets, file_bytes, open_file, read_attributes
 from fedsc.storage.untrusted import require_openable
 
@@ -25,7 +24,7 @@ PROFILE, MODEL = "site-profile", "study-model"
 MAX_BYTES = 1_000_000_000
 MAX_VECTORS = 50_000
 _OVERHEAD_BYTES = 100_000  # HDF5's own records take a few thousand
-_LONG_ATTRIBUTES = "sites", "design"
+_LONG_ATTRIBUTES = "sites", "members", "design"
 _NAMES = {UPLOAD: "an upload", REPLY: "a reply", PROFILE: "a profile", MODEL: "a model"}
 _WANTED = {
     UPLOAD: "each site's upload.h5",
@@ -37,9 +36,34 @@ _WANTED = {
 
 @dataclass(frozen=True)
 class Received:
+    """An upload or a profile."""
+
     path: Path
-    upload: Upload
-    digest: str
+    arrays: dict[str, Array]
+    attributes: dict[str, Any]
+
+    @property
+    def key(self) -> bytes | None:
+        """The site's public key. An upload has none under ε, or before format version 4."""
+        if "key" not in self.attributes:
+            return None
+        if not re.fullmatch("[0-9a-f]{64}", str(self.attributes["key"])):
+            raise InputError(f"{self.path}: its key is damaged; have the site prepare it again")
+        return bytes.fromhex(self.attributes["key"])
+
+    def require_shapes(self, shapes: Mapping[str, tuple[int, ...]], kinds: str) -> None:
+        """It must have just these arrays. `kinds` are NumPy's letters for their types."""
+        if shapes != {name: array.shape for name, array in self.arrays.items()} or any(
+            array.dtype.kind not in kinds or abs(array).max(initial=0) > 1e100
+            for array in self.arrays.values()
+        ):
+            raise self.misfit()
+
+    def misfit(self) -> InputError:
+        return InputError(
+            f"{self.path}: its arrays do not fit the study; have the site make it again, with the "
+            "same version of fedsc"
+        )
 
 
 @dataclass(frozen=True)
@@ -71,57 +95,53 @@ class Answer:
     reply: Reply
     combination: Combination
 
+    def keys(self) -> dict[str, bytes]:
+        """The public key of each site whose upload had one."""
+        pairs = zip(self.combination.sites, self.reply.get("keys", ()), strict=False)
+        return {site: key.tobytes() for site, key in pairs if key.any()}
+
 
 def message_bytes(
-    kind: str, arrays: Mapping[str, Array], study: Study, **attributes: Any
-) -> memoryview:
-    stamp = {"format_version": FORMAT_VERSION, "study": study.fingerprint}
-    return file_bytes(kind, dict(sorted(arrays.items())), **stamp | attributes)
+    kind: str,
+    arrays: Mapping[str, Array],
+    study: Study,
+    **attributes: Any,
+) -> bytes:
+    """An older `format_version` is for a noisy upload that must be written again just as it was."""
+    attributes = {"format_version": FORMAT_VERSION, "study": study.fingerprint} | attributes
+    is_sealed = attributes["format_version"] >= checksum.SINCE_VERSION
+    write = checksum.sealed_bytes if is_sealed else file_bytes
+    return bytes(write(kind, dict(sorted(arrays.items())), **attributes))
 
 
 def read_uploads(paths: Sequence[Path], study: Study) -> dict[str, Received]:
     """By site, in order of name."""
-    received = _from_sites(paths, UPLOAD, study, lambda arrays: check_upload(Upload(arrays), study))
-    return {
-        site: Received(path, Upload(arrays), file_digest(path))
-        for site, (path, arrays, _) in received.items()
-    }
+    received = read_from_sites(paths, UPLOAD, study)
+    for each in received.values():
+        try:
+            check_upload(Upload(each.arrays), study)
+        except InputError as error:
+            raise InputError(f"{each.path}: {error}") from None
+    return received
 
 
-def read_profiles(paths: Sequence[Path], study: Study) -> tuple[dict[str, Profile], Combination]:
-    """By site, in order of name, and the one combination that all describe."""
-    received = _from_sites(paths, PROFILE, study, Layout.of(study).check)
-    combinations = {path: Combination.of(path, about) for path, _, about in received.values()}
-    if len({each.id for each in combinations.values()}) > 1:
-        found = "".join(f"\n  {path}: {each.id[:12]}" for path, each in combinations.items())
-        raise InputError(
-            "the profiles are of different combinations, whose clusters do not compare; have each "
-            f"site apply its latest reply and profile again{found}"
-        )
-    profiles: dict[str, Profile] = {site: arrays for site, (_, arrays, _) in received.items()}
-    return profiles, combinations[paths[0]]
-
-
-def _from_sites(
-    paths: Sequence[Path], kind: str, study: Study, check: Callable[[dict[str, Array]], None]
-) -> dict[str, tuple[Path, dict[str, Array], dict[str, Any]]]:
+def read_from_sites(paths: Sequence[Path], kind: str, study: Study) -> dict[str, Received]:
+    """By site, in order of name."""
     received = {}
     seen: dict[str, Path] = {}
     for path in paths:
         arrays, attributes = read_message(path, kind, study)
         try:
             site = check_site_name(attributes.get("site"))
-            check(arrays)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        # Names that differ only in case would share a reply file on Windows and macOS.
-        if site.casefold() in seen:
+        if name_key(site) in seen:
             raise InputError(
-                f"{path}: the site {site!r} appears twice, also in {seen[site.casefold()]}; give "
+                f"{path}: the site {site!r} appears twice, also in {seen[name_key(site)]}; give "
                 "one file for each site"
             )
-        seen[site.casefold()] = path
-        received[site] = path, arrays, attributes
+        seen[name_key(site)] = path
+        received[site] = Received(path, arrays, attributes)
     return dict(sorted(received.items()))
 
 
@@ -186,6 +206,7 @@ def read_message(
     try:
         with open_file(path) as file:
             attributes = read_attributes(file)
+            checksum.verify(path, attributes)
             _check_envelope(path, attributes, kind, study)
             stored = datasets(file, path)
             for name, item in stored.items():

@@ -1,76 +1,54 @@
-"""The model that a study may publish, and its use at a site that took no part."""
+"""The file with the model that a study may publish."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fedsc.atomic import write_bytes
-from fedsc.errors import InputError, warn
-from fedsc.federation.messages import Reply, ServerState
-from fedsc.methods.fed_sc_plus.model import apply_model, published
-from fedsc.numerics.points import Array, as_points
-from fedsc.numerics.threads import use_threads
-from fedsc.readers.labels_file import check_labels_path
-from fedsc.readers.options import ReadOptions
-from fedsc.sites.embedding import aligned, shared_centres
-from fedsc.sites.labels import print_scores, save_labels
+from fedsc.errors import InputError
+from fedsc.findings.results import Findings
+from fedsc.numerics.points import Array
 from fedsc.sites.messages import MODEL, message_bytes, read_message
-from fedsc.sites.outputs import check_outputs
-from fedsc.sites.progress import showing_progress
-from fedsc.sites.replication import statement
 from fedsc.sites.study import Study
 
 MODEL_FILE = "model.h5"
 
 
-def write_model(
-    out: Path, study: Study, state: ServerState, settings: object, **attributes: str
-) -> None:
-    """Nothing, if the method has no model or the study's replies hold only labels."""
-    if arrays := published(state):
-        content = message_bytes(
-            MODEL,
-            arrays | shared_centres(state, settings),
-            study,
-            design=study.text(),
-            **attributes,
-        )
-        write_bytes(out / MODEL_FILE, content)
+def write_model(out: Path, study: Study, arrays: Mapping[str, Array], **attributes: str) -> None:
+    content = message_bytes(MODEL, arrays, study, design=study.text(), **attributes)
+    write_bytes(out / MODEL_FILE, content)
 
 
-def add_true_sizes(source: Path, target: Path, study: Study, sizes: Array) -> None:
-    """Into the model in the folder `source`, if any, which knows only the pieces' sizes."""
-    if (source / MODEL_FILE).exists():
-        arrays, about = read_message(source / MODEL_FILE, MODEL, study)
-        kept = {key: about.get(key, "") for key in ("design", "verdict", "combination")}
-        arrays["sizes"] = np.pad(sizes, (0, len(arrays["shares"])))[: len(arrays["shares"])]
-        write_bytes(target / MODEL_FILE, message_bytes(MODEL, arrays, study, **kept))
+def read_model(path: Path) -> tuple[dict[str, Array], Study, dict[str, Any]]:
+    """Its arrays, its study and its attributes."""
+    arrays, attributes = read_message(path, MODEL, None)
+    return arrays, Study.from_text(str(attributes.get("design")), path), attributes
 
 
-def predict(model_path: Path, path: Path, out: Path, options: ReadOptions) -> None:
-    model, about = read_message(model_path, MODEL, None)
-    study = Study.from_text(str(about.get("design")), model_path)
-    check_outputs([out], [model_path, path])
-    check_labels_path(out)
-    with showing_progress(f"reading {path}"):
-        table = study.read_records(path, options)
-    points = as_points(table.points, study.is_table)
+def add_true_sizes(out: Path, study: Study, findings: Findings | None) -> None:
+    """Into the model in that folder, if there is one, which knows only the pieces' shares.
+
+    It gets none without the `findings` of all sites, or where they hide a size.
+    """
+    if not (out / MODEL_FILE).exists():
+        return
+    arrays, about = read_message(out / MODEL_FILE, MODEL, study)
+    arrays.pop("sizes", None)
+    if findings and not np.isnan(findings.sizes).any():
+        clusters = len(arrays["shares"])
+        arrays["sizes"] = np.pad(findings.sizes[:-1], (0, clusters))[:clusters].astype(np.int64)
+    kept = {key: about.get(key, "") for key in ("verdict", "combination")}
+    write_model(out, study, arrays, **kept)
+
+
+@contextmanager
+def using_the_model(path: Path) -> Iterator[None]:
     try:
-        with use_threads(1), showing_progress("labelling the records"):
-            applied = apply_model(points, model)
-            places = applied.embedding
-            places = None if places is None else aligned(places, applied.labels, model)
-            lines = statement(points, study, model, applied, str(about.get("verdict")))
+        yield
     except InputError:
         raise
     except (IndexError, KeyError, ValueError):  # only the method knows all the shapes
-        raise InputError(
-            f"{model_path}: its arrays do not fit its columns; ask for it again"
-        ) from None
-    confidence: Array = applied.confidence
-    if about.get("verdict") == "none":
-        confidence = confidence * np.float32(Reply().distrusted().trust)
-        warn("the study found no more structure than chance, so do not interpret its clusters")
-    print(f"Wrote {out}: {save_labels(out, table, applied.labels, confidence, places)}")
-    print_scores((table, applied.labels))
-    print("", *lines, sep="\n")
+        raise InputError(f"{path}: its arrays do not fit its columns; ask for it again") from None

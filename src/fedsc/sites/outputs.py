@@ -1,90 +1,103 @@
-"""Where the commands may write: never over an input, and never outside the output folder."""
+"""Where the commands may write: never over an input or another kind of file, and one at a time."""
 
-import csv
-import io
-import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fedsc.atomic import PARTIAL_SUFFIX, write_text
+from filelock import SoftFileLock
+
+from fedsc.atomic import PARTIAL_SUFFIX
 from fedsc.errors import InputError
-from fedsc.readers import spreadsheet_safe
+from fedsc.sites.progress import showing_progress
 from fedsc.storage.hdf5 import open_file
 
-_SITE_NAME = re.compile(r"\w([\w .,'’()+&-]{0,58}[\w)'’])?")
+Recogniser = Callable[[Path], bool]  # whether a file is an earlier output of the same kind
 
-
-def check_site_name(name: object) -> str:
-    """It becomes part of a file name at the server."""
-    if not isinstance(name, str) or not _SITE_NAME.fullmatch(name):
-        raise InputError(
-            f"{name!r:.80} cannot be a site's name; use up to 60 letters and digits, with spaces, "
-            "dots, dashes, apostrophes or underscores between them"
-        )
-    return name
+_LOCK = ".fedsc.lock"
+_SUPERSEDED = ".superseded"
 
 
 def check_outputs(
-    outputs: Iterable[Path], inputs: Iterable[Path], start: str = "", kind: str | None = None
+    outputs: Iterable[Path], inputs: Iterable[Path], is_earlier: Recogniser | None = None
 ) -> None:
-    """An existing output must be an earlier one: text with this `start`, or HDF5 of this `kind`."""
+    """An output that exists must be no input and, unless it is empty, pass `is_earlier`."""
     inputs = [path for path in inputs if path.exists()]
     for path in filter(Path.exists, outputs):
         if path.is_dir():
             raise InputError(f"{path}: is a folder, but a file is to be written; change --out")
         if any(map(path.samefile, inputs)):
             raise InputError(f"{path}: is an input, and is never overwritten; change --out")
-        with path.open("rb") as file:
-            found = file.read(len(start.encode()))
-        if (found and found != start.encode()) or (kind and not _is_of_kind(path, kind)):
+        if is_earlier and path.stat().st_size and not is_earlier(path):
             raise InputError(
                 f"{path}: holds something else, and is not overwritten; change --out, or remove it"
             )
 
 
-def _is_of_kind(path: Path, kind: str) -> bool:
-    with suppress(InputError), open_file(path, kind):
-        return True
-    return not path.stat().st_size
+def starts_with(text: str) -> Recogniser:
+    def recognise(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(len(text.encode())) == text.encode()
+
+    return recognise
 
 
-def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    """NaN is an empty cell, and no text can run as a formula."""
+def of_kind(kind: str) -> Recogniser:
+    """For our HDF5 files."""
 
-    def cell(value: object) -> object:
-        if isinstance(value, float):
-            return f"{value:.7g}" if value == value else ""
-        return spreadsheet_safe(value) if isinstance(value, str) else value
+    def recognise(path: Path) -> bool:
+        with suppress(InputError), open_file(path, kind):
+            return True
+        return False
 
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in (header, *rows))
-    write_text(path, text.getvalue())
+    return recognise
 
 
 @contextmanager
-def replacing_together(out: Path, earlier: Iterable[str] = ()) -> Iterator[Path]:
-    """A folder to fill, whose files then replace those in `out`. Old and new never lie together.
+def locked(folder: Path) -> Iterator[None]:
+    """Have the folder alone. Other commands wait their turn.
 
-    Those of the `earlier` results that nothing replaces are renamed to end in .superseded.
-    Nothing changes until all are written. What remains takes no room, and a moment.
+    The lock is a file that is made exclusively, since many network file systems have no `flock`.
+    One that a killed command left on this machine is taken over.
     """
-    staging, is_new = out / f".results{PARTIAL_SUFFIX}", not out.exists()
+    lock, is_new = folder / _LOCK, not folder.exists()
+    waiting = f"waiting for another command that uses {folder}; if there is none, delete {lock}"
+    with showing_progress(waiting):
+        held = SoftFileLock(lock).acquire()
+    try:
+        with held:
+            yield
+    finally:
+        if is_new:
+            with suppress(OSError):  # only if the command left nothing there
+                folder.rmdir()
+
+
+@contextmanager
+def replacing_together(
+    out: Path, earlier: Iterable[str] = (), inputs: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """A folder to fill, whose files then replace those in `out`, which must be `locked`.
+
+    Nothing changes until all are written. Then the old files are renamed to end in .superseded
+    before any new one moves in, so old and new never lie together, and a kill loses nothing.
+    Of the old files, it keeps the `inputs`, and those `earlier` results that nothing replaces.
+    """
+    staging = out / f".results{PARTIAL_SUFFIX}"
     shutil.rmtree(staging, ignore_errors=True)
     try:
         yield staging
-        made = sorted(staging.iterdir())
-        for name in sorted({*earlier} - {path.name for path in made}):
-            if (out / name).is_file():
-                (out / name).replace(out / f"{name}.superseded")
+        made = sorted(path.name for path in staging.iterdir())
+        old = [name for name in sorted({*made, *earlier}) if (out / name).is_file()]
+        read = [name for path in inputs for name in old if path.samefile(out / name)]
+        for name in old:
+            (out / name).replace(out / (name + _SUPERSEDED))
+        for name in made:
+            (staging / name).replace(out / name)
+        for name in old:
+            if name in made and name not in read:
+                (out / (name + _SUPERSEDED)).unlink()
+            else:
                 print(f"{out} held {name} from an earlier combination; it now ends in .superseded")
-        for path in made:
-            (out / path.name).unlink(missing_ok=True)
-        for path in made:
-            path.replace(out / path.name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-        if is_new:
-            with suppress(OSError):
-                out.rmdir()

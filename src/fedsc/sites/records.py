@@ -10,7 +10,7 @@ from fedsc.datasets.preprocessing import Preprocessing, preprocess
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers import Table
-from fedsc.readers.columns import Column
+from fedsc.readers.columns import UNCLUSTERED, WITH_VALUES, Column
 
 _MOST_SHOWN = 200
 
@@ -41,14 +41,15 @@ def print_columns(table: Table) -> None:
     spans = table.columns.spans()
     for column, span in spans[: _MOST_SHOWN if len(spans) <= _MOST_SHOWN else 10]:
         rows.append(_account(column, column.restored(dense(table.points[:, span]))))
-    if table.outcomes is not None:
-        rows += [_account(own, table.outcomes[:, at]) for own, at in table.columns.spans("outcome")]
-    others = (own for own in table.columns if own.role not in ("feature", "outcome"))
+    if table.unclustered is not None:
+        for column, span in table.columns.spans(UNCLUSTERED):
+            rows.append(_account(column, table.unclustered[:, span]))
+    others = (own for own in table.columns if own.role not in WITH_VALUES)
     rows += [(own.name, own.role, "", "", "") for own in others]
     width = max(len(row[0]) for row in rows)
     print("\nEach column, as it was read. None of this leaves the site.")
     for name, role, values, gaps, text in rows:
-        print(f"  {name:{width}}  {role:7} {values:>9} {gaps:>9}  {text}".rstrip())
+        print(f"  {name:{width}}  {role:8} {values:>9} {gaps:>9}  {text}".rstrip())
     print(f"  and {len(spans) - 10:,} more features\n" if len(spans) > _MOST_SHOWN else "")
 
 

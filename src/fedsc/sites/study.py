@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +28,7 @@ from fedsc.schema import Schema, read_yaml
 from fedsc.sites.noise import with_public_fill
 from fedsc.sites.records import announced
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DEFAULT_FLOOR = 10
 HEADING = "# A fedsc study. Give every party this same file; any change makes it another study.\n"
 
@@ -39,7 +40,9 @@ _SINCE_VERSION_2 = ("kind", "batch", "epsilon", "delta", "bounds")
 class Study(Schema):
     model_config = ConfigDict(serialize_by_alias=True)
 
-    format_version: Literal[1, 2, 3] = Field(description="Write the file with `fedsc study init`.")
+    format_version: Literal[1, 2, 3, 4] = Field(
+        description="Write the file with `fedsc study init`."
+    )
     method: Literal["fed-sc-plus", "fed-sc", "k-fed"] = "fed-sc-plus"
     settings: dict[str, Any] = Field(description="It holds at least n_clusters.")
     preprocess: Preprocessing = "none"
@@ -86,7 +89,14 @@ class Study(Schema):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls._from_file(read_yaml(path), path)
+        study = cls._from_file(read_yaml(path), path)
+        stated = re.search(rb"^# checksum: (\w+)", path.read_bytes(), re.MULTILINE)
+        if stated and stated[1] != study.fingerprint.encode():
+            raise InputError(
+                f"{path}: is damaged or was changed, since its checksum does not fit; ask for it "
+                "again. To make another study on purpose, run `fedsc study init`"
+            )
+        return study
 
     @classmethod
     def from_text(cls, text: str, where: Path | str = "the study") -> Self:
@@ -138,7 +148,8 @@ class Study(Schema):
         return self.model_dump(mode="json", exclude={"declared"} if self.declared is None else None)
 
     def text(self) -> str:
-        return HEADING + yaml.safe_dump(self._content(), sort_keys=False, allow_unicode=True)
+        content = yaml.safe_dump(self._content(), sort_keys=False, allow_unicode=True)
+        return f"{HEADING}# checksum: {self.fingerprint}\n{content}"
 
     def write(self, path: Path) -> None:
         write_text(path, self.text())

@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 
 from fedsc.errors import InputError
+from fedsc.storage.checksum import verify
 from fedsc.storage.hdf5 import datasets, open_file, read_attributes
 from fedsc.storage.untrusted import require_openable
 
@@ -25,6 +26,7 @@ def describe(path: Path) -> str:
 def _listing(path: Path) -> str:
     with open_file(path) as file:
         attributes = read_attributes(file)
+        verify(path, attributes)
         kind, version = attributes.pop("fedsc_kind"), attributes.pop("format_version")
         lines = [f"{path}: fedsc {_shown(kind)} file, format version {version}"]
         lines += [f"  {_shown(name)}: {_shown(value)}" for name, value in attributes.items()]

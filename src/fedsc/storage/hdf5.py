@@ -18,7 +18,7 @@ from fedsc.atomic import replacing, write_bytes
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points
 
-FORMAT_VERSION = 3  # the newest that can be read; a file is stamped 1 unless it needs more
+FORMAT_VERSION = 4  # the newest that can be read; a file is stamped 1 unless it needs more
 
 
 class DamagedFileError(InputError):

@@ -1,7 +1,6 @@
 """How far a run is, in trials, read from its jobs' journals."""
 
 import os
-import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import TextIO
 
 from fedsc.sweep.jobs import journal
 from fedsc.sweep.run import Run
+from fedsc.ticker import ticking
 
 
 class Progress:
@@ -57,7 +57,7 @@ class Progress:
     @contextmanager
     def shown(self, terminal: TextIO) -> Iterator[None]:
         """One line that is redrawn on a terminal, and a line every few seconds elsewhere."""
-        over, redraw = threading.Event(), terminal.isatty()
+        redraw = terminal.isatty()
 
         def show() -> None:
             line = self.line()
@@ -66,20 +66,14 @@ class Progress:
             text = f"\r{line}\033[K" if redraw else f"{line}\n"
             print(text, end="", file=terminal, flush=True)
 
-        def keep_showing() -> None:
-            while True:
-                elapsed = time.monotonic() - self.started
-                if over.wait(1 + elapsed / 600 if redraw else 4 + elapsed / 20):
-                    return
-                show()
+        def pause() -> float:
+            elapsed = time.monotonic() - self.started
+            return 1 + elapsed / 600 if redraw else 4 + elapsed / 20
 
-        thread = threading.Thread(target=keep_showing, daemon=True)
-        thread.start()
         try:
-            yield
+            with ticking(show, pause):
+                yield
         finally:
-            over.set()
-            thread.join()
             if redraw:
                 print("\r\033[K", end="", file=terminal, flush=True)
 

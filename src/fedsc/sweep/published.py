@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from fedsc.atomic import write_text
+from fedsc.csv_files import write_records
 from fedsc.evaluation.names import SCORES
-from fedsc.reporting.tsv import write_tsv
 from fedsc.sweep.plan.steps import BOOKKEEPING, RESULTS, Plan
 from fedsc.sweep.score_files import DONE
 from fedsc.sweep.status import Outcome, disk_used
@@ -78,4 +78,4 @@ def write_table(path: Path, plan: Plan, outcomes: list[Outcome]) -> None:
         for one in outcomes
     ]
     first, last = ["experiment", "method", "seed"], ["note", "folder", "pooled", "code"]
-    write_tsv(path, [*first, *axes, "status", *scores, *last], rows)
+    write_records(path, [*first, *axes, "status", *scores, *last], rows)

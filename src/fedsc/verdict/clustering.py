@@ -77,8 +77,15 @@ class Clustering:
     def uploaded(self) -> Array:
         """(clusters, all sites): the records in the pieces that have each label."""
         sizes = np.concatenate([upload["sizes"] for upload in self.uploads.values()])
+        return self._by_cluster_and_site(sizes)
+
+    def uploaded_pieces(self) -> Array:
+        """(clusters, all sites): the pieces that have each label."""
+        return self._by_cluster_and_site(np.ones_like(self._senders))
+
+    def _by_cluster_and_site(self, of_pieces: Array) -> Array:
         counts = np.zeros((self.state["labels"].max() + 1, len(self.uploads)), np.int64)
-        np.add.at(counts, (self.state["labels"], self._senders), sizes)
+        np.add.at(counts, (self.state["labels"], self._senders), of_pieces)
         return counts
 
     @cached_property

@@ -21,7 +21,7 @@ def tuned(tuning: Tuning) -> FederatedMethod:
         partial(relabel, tuning=tuning),
         predict,
         seconds,
-        version=4,
+        version=5,
     )
 
 

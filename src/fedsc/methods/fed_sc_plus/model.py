@@ -25,6 +25,7 @@ from fedsc.numerics.standardising import Standardised, reciprocal
 PREFIX = "model_"  # of its arrays in the server's state
 FEWEST_SHIFTED = 30  # records; the mean of fewer says more about their classes than their site
 _SHIFT_STEPS = 5
+_NEVER = -1e30  # as a score
 
 
 class Applied(NamedTuple):
@@ -71,6 +72,20 @@ def published(state: ServerState) -> dict[str, Array] | None:
     """None if the devices were not to see the clusters either."""
     names = [name for name in state if name.startswith(PREFIX)]
     return {name.removeprefix(PREFIX): state[name] for name in names} or None
+
+
+def without_clusters(model: Arrays, dropped: Array) -> dict[str, Array]:
+    """A model that says nothing of those clusters, and gives their numbers to no record."""
+    if not dropped.any():
+        return dict(model)
+    blanks = {"shares": 0, "means": 0, "curvatures": 0, "slopes": 0, "prototypes": 0}
+    arrays = {name: array.copy() for name, array in model.items()}
+    for name, blank in (blanks | {"offsets": _NEVER, "constants": _NEVER}).items():
+        if name in arrays:
+            is_basis = name == "prototypes" and "owners" in model
+            arrays[name][dropped[model["owners"]] if is_basis else dropped] = blank
+    arrays["shares"] /= arrays["shares"].sum()
+    return arrays
 
 
 def apply_model(points: Points, model: Arrays) -> Applied:

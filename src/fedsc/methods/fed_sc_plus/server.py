@@ -1,5 +1,7 @@
 """On the server: choose whose pieces make the clusters, find them, and answer each device."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedsc.errors import InputError, progress, warn_count
@@ -8,6 +10,7 @@ from fedsc.federation.pieces import MOST_COMPARED
 from fedsc.methods.fed_sc_plus.candidates import Choice, choose
 from fedsc.methods.fed_sc_plus.counting import MOST_CANDIDATES, Evidence, weigh_counts
 from fedsc.methods.fed_sc_plus.model import FEWEST_SHIFTED, PREFIX, describe_clusters, fitted_shift
+from fedsc.methods.fed_sc_plus.numbering import by_falling_size, new_labels, renumbered
 from fedsc.methods.fed_sc_plus.odd_devices import Oddity, oddities
 from fedsc.methods.fed_sc_plus.pool import Pool, scaled_means
 from fedsc.methods.fed_sc_plus.private import mean_noise
@@ -65,7 +68,7 @@ def combine(
             "clusters are the most that auto considers; give n_clusters if there may be more",
         )
     progress("clustering the pieces")
-    choice = choose(pool, n_clusters, seed)
+    choice = _in_order_of_size(choose(pool, n_clusters, seed))
     winner = choice.winner
     if winner.shifts is not None and settings.batch is None:
         raise InputError(_UNASKED_CORRECTION)
@@ -76,7 +79,8 @@ def combine(
     in_pool = dict(zip(pooled.tolist(), _own_fields(choice), strict=True))
     replies = []
     for device, upload in enumerate(uploads):
-        fields = in_pool.get(device) or _outsider_fields(upload, model, pool, odd[device])
+        is_centred = odd[device] == Oddity.CENTRED
+        fields = in_pool.get(device) or outsider_fields(upload, model, pool.numbers, is_centred)
         reply = Reply(labels=fields.pop("labels").astype(np.int32))
         if settings.reply == "prototypes":
             reply |= shared | fields
@@ -114,6 +118,19 @@ def count_evidence(
     return weigh_counts(pool_of(uploads, settings, state), int(state["seed"][0]))
 
 
+def _in_order_of_size(choice: Choice) -> Choice:
+    """The largest cluster becomes 0, against which the others' outcomes are set."""
+    winner = choice.winner
+    order = by_falling_size(winner.labels, choice.projection.pool.sizes)
+    ordered = replace(
+        winner,
+        labels=new_labels(winner.labels, order),
+        scorer=lambda: renumbered(winner.scorer(), order),
+        shares=None if winner.shares is None else winner.shares[order],
+    )
+    return replace(choice, winner=ordered)
+
+
 def _own_fields(choice: Choice) -> list[dict[str, Array]]:
     """What differs between the replies to the pool's devices."""
     winner, devices = choice.winner, choice.projection.pool.devices
@@ -124,20 +141,27 @@ def _own_fields(choice: Choice) -> list[dict[str, Array]]:
     return own
 
 
-def _outsider_fields(upload: Upload, model: Arrays, pool: Pool, oddity: int) -> dict[str, Array]:
-    """For a device that is silent, odd or beyond the sample. Its pieces stand for its records."""
+def outsider_fields(
+    upload: Upload, model: Arrays, numbers: Array, is_centred: bool = False
+) -> dict[str, Array]:
+    """The reply's own fields for a device that had no part in the model.
+
+    Its pieces stand for its records. `numbers` are the features that are not levels, and
+    `is_centred` says that the device has taken out its own mean.
+    """
     if not len(upload["sizes"]):
         return {"labels": np.empty(0)}
-    rows = upload["vectors"] if "owners" in model else scaled_means(upload, pool.scaling)
+    scaling = {name: model[name] for name in ("cofactors", "centre", "factors") if name in model}
+    rows = upload["vectors"] if "owners" in model else scaled_means(upload, scaling)
     seen = np.ceil(upload.get("seen", np.ones((1, rows.shape[1]))))
     pieces = Scaled(Standardised(rows, np.zeros(rows.shape[1])), seen)
     if "owners" in model:
         squares = np.add.reduceat(explained(pieces, model), first_rows(upload["owners"]), axis=0)
         return {"labels": squares.argmax(axis=1)}
     fields = {}
-    shifted = "shiftable" in model or oddity == Oddity.CENTRED
+    shifted = "shiftable" in model or is_centred
     if shifted and upload["sizes"].sum() >= FEWEST_SHIFTED:
-        fields["shift"] = fitted_shift(pieces, {**model, "shiftable": pool.numbers})
+        fields["shift"] = fitted_shift(pieces, {**model, "shiftable": numbers})
         pieces = pieces.less(fields["shift"])
     return fields | {"labels": cluster_scores(pieces, model).argmax(axis=1)}
 

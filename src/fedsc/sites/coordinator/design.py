@@ -14,14 +14,14 @@ from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns, settled
 from fedsc.sites.noise import ROUGH, fewest_useful, warn_if_too_small
-from fedsc.sites.outputs import check_outputs
+from fedsc.sites.outputs import check_outputs, starts_with
 from fedsc.sites.study import HEADING, Study
 
 
 def draft(paths: Sequence[Path], out: Path, options: ReadOptions, mixed: bool) -> None:
     if out.suffix.lower() != ".csv":
         raise InputError(f"{out}: a draft is written as CSV; end --out in .csv")
-    check_outputs([out], paths, COLUMNS_START)
+    check_outputs([out], paths, starts_with(COLUMNS_START))
     made = draft_columns(paths, options, mixed)
     if out.exists() and out.stat().st_size and read_columns(out) != made.columns:
         raise InputError(f"{out}: exists, and may hold your edits; change --out, or remove it")
@@ -40,7 +40,7 @@ def init(
     paths: Sequence[Path], columns: Path | None, out: Path, options: ReadOptions, **design: Any
 ) -> None:
     """`design` is what `Study.new` takes, but for the columns: declared, or the files'."""
-    check_outputs([out], filter(None, [*paths, columns]), HEADING.rstrip())
+    check_outputs([out], filter(None, [*paths, columns]), starts_with(HEADING.rstrip()))
     blank = Study.blank(**design)
     study = Study.new(
         declared(columns, options) if columns else _drafted(paths, options, blank), **design

@@ -1,13 +1,14 @@
 """Example site files: the handwritten digits that ship with scikit-learn, and made-up patients."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_digits
 
 from fedsc.atomic import write_text
-from fedsc.errors import InputError
 from fedsc.sites.coordinator import patients
+from fedsc.sites.outputs import check_outputs
 
 SITES = ("north", "east", "south", "west", "centre")
 _NEW_RECORDS = 100
@@ -30,9 +31,12 @@ def write_example(out: Path) -> None:
     agreed = out / "patients" / "agreed" / "columns.csv"
     texts[agreed] = patients.DECLARATION
     for path, text in texts.items():
-        if path.exists() and path.read_bytes() != text.encode():
-            raise InputError(f"{path}: exists, and is not overwritten; change --out")
+        check_outputs([path], [], partial(_holds, text))
     for path, text in texts.items():
         write_text(path, text)
         what = "columns" if path == agreed else "records"
         print(f"Wrote {path}: {len(text.splitlines()) - 1} {what}")
+
+
+def _holds(text: str, path: Path) -> bool:
+    return path.read_bytes() == text.encode()

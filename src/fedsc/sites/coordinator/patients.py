@@ -11,21 +11,24 @@ HOSPITALS = {
     "new/eastvale": (400, (0.42, 0.33, 0.25)),
 }
 DECLARATION = """\
-name,role,type,levels,unit,low,high,missing,transform
-patient_id,id,,,,,,,
-age,feature,number,,years,18,105,,
-sex,feature,category,female|male,,,,,
-diabetes,feature,category,no|yes,,,,,
-infection,feature,category,abdomen|lung|skin|urine,,,,,
-heart_rate,feature,number,,/min,30,200,,
-systolic_bp,feature,number,,mmHg,40,220,,
-temperature,feature,number,,°C,33,43,,
-creatinine,feature,number,,mg/dL,0.1,25,,log
-crp,feature,number,,mg/L,1,2000,,log
-lactate,feature,number,,mmol/L,0.1,40,,log
-albumin,feature,number,,g/dL,0.5,6,-99,
-died,outcome,category,no|yes,,,,,
-stay_days,outcome,number,,days,0,365,,
+name,role,type,levels,unit,low,high,missing,transform,blank,title,time,adjust
+patient_id,id,,,,,,,,,,,
+age,feature,number,,years,18,105,,,,Age,,yes
+sex,feature,category,female|male,,,,,,,Sex,,yes
+diabetes,feature,category,no|yes,,,,,,,Diabetes,,
+infection,feature,category,abdomen|lung|skin|urine,,,,,,,Source of infection,,
+heart_rate,feature,number,,/min,30,200,,,,Heart rate,,
+systolic_bp,feature,number,,mmHg,40,220,,,,Systolic pressure,,
+temperature,feature,number,,°C,33,43,,,,Temperature,,
+creatinine,feature,number,,mg/dL,0.1,25,,log,,Creatinine,,
+crp,feature,number,,mg/L,1,2000,,log,,C-reactive protein,,
+lactate,feature,number,,mmol/L,0.1,40,,log,,Lactate,,
+albumin,feature,number,,g/dL,0.5,6,-99,,,Albumin,,
+cancer,describe,category,no|yes,,,,,,no,Cancer,,yes
+stay_days,outcome,number,,days,0,365,,,,Stay in hospital,,
+ventilated,outcome,category,no|yes,,,,,,,Ventilation,,
+followup_days,time,number,,days,0,730,,,,Follow-up,,
+died,outcome,category,no|yes,,,,,,,Death,followup_days,
 """
 
 # For the mild, the renal and the shocked: a number's means, its deviation and its decimals.
@@ -49,8 +52,11 @@ _WORDS = {
         ("abdomen", "lung", "skin", "urine"),
         ((0.1, 0.4, 0.3, 0.2), (0.1, 0.2, 0.1, 0.6), (0.45, 0.4, 0.05, 0.1)),
     ),
-    "died": (("No", "Yes"), ((0.96, 0.04), (0.85, 0.15), (0.62, 0.38))),
+    "ventilated": (("No", "Yes"), ((0.96, 0.04), (0.85, 0.15), (0.62, 0.38))),
+    "cancer": (("", "Y"), ((0.92, 0.08), (0.75, 0.25), (0.8, 0.2))),
 }
+# The hazard of death falls with the root of time, and rises with age and cancer.
+_HAZARDS, _PER_YEAR_OF_AGE, _WITH_CANCER = (0.009, 0.013, 0.045), 0.03, 0.6
 
 
 def exports() -> dict[str, str]:
@@ -72,6 +78,7 @@ def _export(hospital: str, seed: int) -> str:
         cells[name] = [f"{value:.{decimals}f}" for value in values]
     for name, (words, chances) in _WORDS.items():
         cells[name] = [rng.choice(words, p=chances[own]) for own in types]
+    cells |= _follow_up(types, cells, rng)
 
     # What real exports have: gaps, a code for them, a detection limit, and each site's own habits.
     for name, share, text in (("lactate", 0.15, ""), ("crp", 0.05, "NA"), ("albumin", 0.1, "-99")):
@@ -86,3 +93,17 @@ def _export(hospital: str, seed: int) -> str:
     rows = [names, *zip(*(cells[name] for name in names), strict=True)]
     text = "".join(",".join(row) + "\n" for row in rows)
     return text.replace(",", ";").replace(".", ",") if hospital == "carlton" else text
+
+
+def _follow_up(
+    types: np.ndarray, cells: dict[str, list[str]], rng: np.random.Generator
+) -> dict[str, list[str]]:
+    """Patients joined over a year and a half, and the study ended half a year later."""
+    ages, has_cancer = np.array(cells["age"], float), np.array(cells["cancer"]) == "Y"
+    risks = np.exp(_PER_YEAR_OF_AGE * (ages - 60) + _WITH_CANCER * has_cancer)
+    deaths = np.ceil(rng.exponential(1 / (np.take(_HAZARDS, types) * risks)) ** 2)
+    ends = rng.integers(180, 731, len(types))
+    return {
+        "followup_days": [f"{days:.0f}" for days in np.minimum(deaths, ends)],
+        "died": np.where(deaths <= ends, "Yes", "No").tolist(),
+    }

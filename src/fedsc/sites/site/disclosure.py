@@ -7,21 +7,24 @@ from collections.abc import Mapping, Sequence
 from fedsc.errors import warn
 from fedsc.federation.blur import FEW
 from fedsc.federation.messages import Upload
+from fedsc.findings.plan import Plan
 from fedsc.methods.fed_sc_plus.uploads import FIELDS
 from fedsc.numerics.points import Array
 from fedsc.readers.names import counted, listed
-from fedsc.sites.profiles.layout import MEANINGS, Layout, Profile
+from fedsc.sites.masking import fingerprint
+from fedsc.sites.profiles import MEANINGS, NOISY_MEANINGS
 from fedsc.sites.site.auditing import Audit
-from fedsc.sites.site.folder import Prepared
-from fedsc.sites.site.ledger import LARGEST_DELTA, Release, total
+from fedsc.sites.site.ledger import EXACT_PROFILE, LARGEST_DELTA, Release, total
 
 _NEAR_COPY = 0.999
 _WEAK_EPSILON = 16
 
 _CONTENT = (
     "Besides these fields it holds the site's name, the study's fingerprint{more} and the format's "
-    "name and version: no ids, rows or paths."
+    "name, version and checksum: no ids, rows or paths."
 )
+_VALUES = "To read its values: fedsc inspect FILE --study study.yaml --values values.csv"
+_OWN_TABLE = "The site's own exact figures, which stay here, are in private/table1.csv."
 _BLUR = (
     "Values that stand alone were clipped, and a feature that fewer than {few} {unit} have was "
     "left out. Every sum then got noise of about one {one}'s worth, which only the holder of all "
@@ -30,7 +33,7 @@ _BLUR = (
 )
 _LEFT = (
     "It is not anonymous, and has no formal guarantee. Someone who already has a record may be "
-    "able to tell that it is here. Where all the members of a {group} have the same value, it "
+    "able to tell that it is here. Where all the members of a piece have the same value, it "
     "shows about that value. Many different releases of the same records can be averaged."
 )
 
@@ -57,43 +60,67 @@ def account(
             f"{_blur(found.donors)} The pieces' sizes and links are exact.",
             f"The closest that any vector comes to a single record is a similarity of "
             f"{found.closeness:.4f}, where 1 is the record itself. This figure stays at the site.",
-            _LEFT.format(group="piece"),
+            _LEFT,
         ][: 3 * bool(len(sizes))]
     meanings = {name: field.meaning.format(unit=found.unit) for name, field in FIELDS.items()}
-    paragraphs.append(_CONTENT.format(more=""))
-    return _laid_out(opening, upload, meanings, paragraphs, release, size)
+    key = "" if release.epsilon else ", the public key with which a profile is masked,"
+    paragraphs.append(_CONTENT.format(more=key))
+    return _laid_out(opening, upload, meanings, paragraphs, _VALUES, release, size)
 
 
-def profile_account(
-    profile: Profile,
-    layout: Layout,
-    prepared: Prepared,
+def masked_account(
+    profile: Mapping[str, Array],
+    plan: Plan,
+    site: str,
+    keys: Mapping[str, bytes],
+    release: Release,
+    size: int,
+) -> str:
+    """`keys` are those of the sites whose profiles make the total."""
+    others = [name for name in keys if name != site]
+    if others:
+        protection = (
+            "But for the rounded sizes, it is masked with secrets that this site shares with "
+            f"{listed(others, len(others))}, and alone it is random numbers. The server can read "
+            "only the total of all these sites, which is exact. Its small counts are hidden in "
+            "what is published, but not from the server."
+        )
+    else:
+        protection = "No other site takes part, so the total is this site's own exact figures."
+    paragraphs = [
+        protection + (" The other site can subtract itself from the total." * (len(others) == 1)),
+        f"The keys' fingerprint is {fingerprint(keys)}. Compare it with the other sites', by a "
+        "way that avoids the server: if they differ, the server could read this profile.",
+        _CONTENT.format(more=", what the reply said of its combination, the sites that take part,"),
+    ]
+    opening = _profile_opening(plan, site)
+    return _laid_out(opening, profile, MEANINGS, paragraphs, _OWN_TABLE, release, size)
+
+
+def noisy_account(
+    profile: Mapping[str, Array],
+    plan: Plan,
+    site: str,
     release: Release,
     size: int,
     all_: Sequence[Release],
 ) -> str:
-    names = [entry.column.name for entry in layout.entries]
-    outcomes = [entry.column.name for entry in layout.entries if entry.column.role == "outcome"]
-    opening = (
-        f"Only this profile leaves the site {prepared.site!r}. It describes "
-        f"{counted(len(profile['sizes']), 'cluster')} in {counted(len(names), 'column')}"
-        + (f", with the outcomes {listed(outcomes, len(outcomes))}" if outcomes else "")
-        + ". No count in it is from 1 to 4, and none follows by subtraction: such a count was "
-        f"rounded at random to 0 or 5, and the largest took up the difference. {layout.note}"
+    content = _CONTENT.format(more=", what the reply said of its combination,")
+    paragraphs = [*_guarantee(release, all_), content]
+    reading = f"{_OWN_TABLE}\n{_VALUES}"
+    opening = _profile_opening(plan, site)
+    return _laid_out(opening, profile, NOISY_MEANINGS, paragraphs, reading, release, size)
+
+
+def _profile_opening(plan: Plan, site: str) -> str:
+    outcomes = [column.name for column in plan.outcomes]
+    text = (
+        f"Only this profile leaves the site {site!r}. It describes "
+        f"{counted(plan.clusters, 'cluster')} in {counted(len(plan.columns), 'column')}"
     )
-    if release.epsilon is None:
-        donors = prepared.table.donors is not None
-        paragraphs = [
-            f"{_blur(donors)} The clusters' sizes are exact, but for that rounding. A cluster with "
-            f"fewer than {max(prepared.floor, FEW)} {'donors' if donors else 'records'} here has "
-            "only its size.",
-            _LEFT.format(group="cluster"),
-        ]
-    else:
-        paragraphs = _guarantee(release, all_)
-    paragraphs.append(_CONTENT.format(more=", what the reply said of its combination,"))
-    fields = {name: profile[name] for name in MEANINGS}
-    return _laid_out(opening, fields, MEANINGS, paragraphs, release, size)
+    if outcomes:
+        text += f", with the outcomes {listed(outcomes, len(outcomes))}"
+    return " ".join([text + ".", *plan.notes])
 
 
 def _blur(donors: bool) -> str:
@@ -106,6 +133,7 @@ def _laid_out(
     arrays: Mapping[str, Array],
     meanings: Mapping[str, str],
     paragraphs: Sequence[str],
+    reading: str,
     release: Release,
     size: int,
 ) -> str:
@@ -113,7 +141,6 @@ def _laid_out(
     rows += [(name, " × ".join(map(str, a.shape)), meanings[name]) for name, a in arrays.items()]
     widths = [max(len(row[column]) for row in rows) for column in range(2)] + [0]
     table = "\n".join("  " + "  ".join(map(str.ljust, row, widths)) for row in rows)
-    reading = "To read its values: fedsc inspect FILE --study study.yaml --values values.csv"
     facts = f"  study    {release.study}\n  size     {size:,} bytes\n  SHA-256  {release.digest}"
     first, *others = (textwrap.fill(paragraph, 96) for paragraph in (opening, *paragraphs))
     return "\n\n".join([first, table, *others, reading, facts]) + "\n"
@@ -152,7 +179,12 @@ def _is_weak(release: Release) -> bool:
 
 def warn_of_release(release: Release, before: Sequence[Release]) -> None:
     others = sum(r.digest != release.digest and r.file == release.file for r in before)
-    if others and release.epsilon is None:
+    if others and release.file == EXACT_PROFILE:
+        warn(
+            f"this profile differs from {others} made here before. Whoever has both totals can "
+            "subtract them: if an earlier one has left the site, get approval before sending this"
+        )
+    elif others and release.epsilon is None:
         warn(
             f"this {release.file} differs from {others} made here before, because the data or the "
             "settings changed. Two releases can be compared, and many can be averaged, which wears "

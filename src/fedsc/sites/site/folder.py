@@ -1,73 +1,24 @@
 """What a site keeps between its steps, under DIR/private.
 
-The latest upload's state is there, and each earlier one's in a folder of its own below `earlier`,
-since that upload may have been sent. A state is never without its study beside it.
+Each upload has a folder below `uploads`, named by its digest, which no other upload ever touches:
+any of them may have been sent, and may yet be answered. Older releases kept their states elsewhere
+under DIR/private, and those are read where they lie.
 """
 
-import hashlib
-import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from filelock import FileLock
-
 from fedsc.atomic import PARTIAL_SUFFIX, write_bytes, write_text
 from fedsc.errors import InputError
-from fedsc.federation.messages import LocalState, Upload
-from fedsc.numerics.points import Array
-from fedsc.readers import Table
-from fedsc.readers.options import ReadOptions
+from fedsc.sites import masking
 from fedsc.sites.messages import STATE, reply_attribute
-from fedsc.sites.progress import showing_progress
-from fedsc.sites.site.ledger import Ledger
-from fedsc.sites.site.source import Source
-from fedsc.sites.study import Study
-from fedsc.storage.hdf5 import (
-    FORMAT_VERSION,
-    DamagedFileError,
-    open_file,
-    points_from_arrays,
-    points_to_arrays,
-    read_attributes,
-    read_file,
-    store_array,
-    streaming_file,
-)
+from fedsc.sites.outputs import locked
+from fedsc.sites.site.state import STATE_FILE, Prepared, read_state, write_state
+from fedsc.storage.hdf5 import DamagedFileError, open_file, read_attributes
 
-_STATE, _STUDY, _ACCOUNT = "state.h5", "study.yaml", "disclosure.txt"
-_METHOD, _SENT = "method.", "upload."
-
-
-@dataclass(frozen=True)
-class Noisy:
-    """An upload that cannot be made again, and the records that it stands for."""
-
-    upload: Upload
-    marks: Array  # of each record
-    version: int  # of the file's format, so that the same bytes can be written again
-
-
-@dataclass(frozen=True)
-class Prepared:
-    site: str
-    study: Study
-    floor: int
-    source: Source
-    upload: str  # its SHA-256
-    table: Table  # after preprocessing
-    state: LocalState
-    noisy: Noisy | None = None
-
-
-def inputs_key(site: str, study: Study, floor: int, marks: Array) -> str:
-    """Of all that an upload follows from, but for its noise. The records' order does not count."""
-    parts = [site, study.fingerprint, str(floor), *np.sort(marks)]
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+_ACCOUNT = "disclosure.txt"
 
 
 class SiteFolder:
@@ -75,71 +26,77 @@ class SiteFolder:
         self.root = root
         self.upload = root / "upload.h5"
         self.private = root / "private"
-        self.state = self.private / _STATE
+        self.uploads = self.private / "uploads"
         self.account = self.private / _ACCOUNT
         self.reply = self.private / "reply.h5"
-        self.earlier = self.private / "earlier"
+        self.table1 = self.private / "table1.csv"
         self.profile_account = self.private / "profile-disclosure.txt"
         self.profiles = self.private / "profiles"
+        self._key = self.private / "key.txt"
+        self._latest = self.private / "latest.txt"
         self._applied = self.private / "applied.txt"
         self._too_small = self.private / "too-small.txt"
-        self._staging = self.private / f".next{PARTIAL_SUFFIX}"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Make the folder, and have it alone. Other commands wait their turn."""
+        """Make the folder, and have it alone."""
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.private.chmod(0o700)
-        with showing_progress(f"waiting for another command that uses {self.root}"):
-            held = FileLock(self.private / ".lock").acquire()
-        with held:
+        with locked(self.private):
+            # What a killed command left half written may be a copy of the records.
+            for path in filter(Path.is_file, self.private.rglob(f".*{PARTIAL_SUFFIX}")):
+                path.unlink()
             yield
 
-    def stage(self, prepared: Prepared, account: str, upload: memoryview) -> None:
-        """Write all that takes room, while the latest upload's files stay as they are."""
-        prepared.study.write(self._staging / _STUDY)
-        write_text(self._staging / _ACCOUNT, account)
-        write_bytes(self._staging / self.upload.name, upload)
-        with streaming_file(self._staging / _STATE, STATE, **_attributes(prepared)) as file:
-            for name, array in _arrays(prepared).items():
-                store_array(file, name, array)
+    def keep(self, prepared: Prepared, account: str) -> None:
+        """An upload's state. It is not the latest until it is `released`."""
+        place = self.uploads / prepared.upload[:16]
+        write_text(place / _ACCOUNT, account)
+        write_state(place, prepared)
 
-    def promote(self) -> None:
-        """Make what was staged the latest."""
-        names = {place: _name(kept) for place, kept in self._states(self.private, self._staging)}
-        if names.get(self.private, names[self._staging]) != names[self._staging]:
-            _move(self.private, self.earlier / names[self.private])
-        _move(self._staging, self.private)
-        (self._staging / self.upload.name).replace(self.upload)
-        shutil.rmtree(self.earlier / names[self._staging], ignore_errors=True)
-
-    def tidy(self, ledger: Ledger) -> None:
-        """Remove what a killed run left, which may be a copy of the records, unless it was paid."""
-        for _, kept in self._states(self._staging):
-            if "inputs" in kept and any(r.digest == kept["upload"] for r in ledger.releases()):
-                _move(self._staging, self.earlier / _name(kept))
-        shutil.rmtree(self._staging, ignore_errors=True)
-        for path in self.private.rglob(f".*{PARTIAL_SUFFIX}"):
-            path.unlink()
+    def release(self, digest: str, account: str, upload: bytes) -> None:
+        write_text(self.account, account)
+        write_text(self._latest, digest + "\n")
+        write_bytes(self.upload, upload)
 
     def find(self, **wanted: object) -> Prepared | None:
-        """The latest state with these attributes, such as `upload` or `inputs`."""
-        states = self._states(self.private, *sorted(self.earlier.glob("*/")))
-        fitting = (place for place, kept in states if wanted.items() <= kept.items())
-        return next(map(_load, fitting), None)
+        """A state with these attributes, such as `upload` or `inputs`."""
+        fitting = (place for place, kept in self._states() if wanted.items() <= kept.items())
+        return next(map(read_state, fitting), None)
 
     def require_state(self) -> None:
-        if not self.state.exists() and not any(self.earlier.glob(f"*/{_STATE}")):
+        if not self._places():
             raise InputError(
-                f"{self.root}: has no private/state.h5; give the folder that "
+                f"{self.root}: has no {STATE_FILE} under private/; give the folder that "
                 "`fedsc site prepare --out` wrote"
             )
 
     def latest(self) -> Prepared:
-        return _load(self.private)
+        return self.find(upload=self.latest_upload()) or read_state(self._places()[0])
 
     def latest_upload(self) -> str | None:
-        return next((kept["upload"] for _, kept in self._states(self.private)), None)
+        in_old_place = (kept["upload"] for place, kept in self._states() if place == self.private)
+        return next(iter(_lines(self._latest) or in_old_place), None)
+
+    def has_earlier_uploads(self) -> bool:
+        return len(self._places()) > 1
+
+    def key(self) -> bytes | None:
+        """The private key, with which the site masks its profiles."""
+        try:
+            key = bytes.fromhex(self._key.read_text()) if self._key.exists() else None
+            if key is not None:
+                masking.public_key(key)
+        except ValueError:
+            raise InputError(
+                f"{self._key}: is damaged; restore it, or remove it and run `fedsc site prepare`"
+            ) from None
+        return key
+
+    def make_key(self) -> bytes:
+        key = masking.new_key()
+        write_text(self._key, key.hex() + "\n")
+        return key
 
     def applied(self) -> list[str]:
         """The combinations whose replies were applied here, with the one in use last."""
@@ -150,16 +107,22 @@ class SiteFolder:
         write_text(self._applied, "\n".join(dict.fromkeys([*self.applied(), combination])) + "\n")
         write_bytes(self.reply, path.read_bytes())
 
-    def was_too_small(self, inputs: str) -> bool:
-        return inputs in _lines(self._too_small)
+    def too_small(self) -> list[str]:
+        """Keys of the records whose noisy size was too small."""
+        return _lines(self._too_small)
 
-    def note_too_small(self, inputs: str) -> None:
-        write_text(self._too_small, "\n".join([*_lines(self._too_small), inputs]) + "\n")
+    def note_too_small(self, key: str) -> None:
+        write_text(self._too_small, "\n".join([*self.too_small(), key]) + "\n")
 
-    def _states(self, *places: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-        for place in places:
+    def _places(self) -> list[Path]:
+        """Of all states, with those of older releases last."""
+        places = sorted(path.parent for path in self.private.rglob(STATE_FILE))
+        return sorted(places, key=lambda place: place.parent != self.uploads)
+
+    def _states(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        for place in self._places():
             try:
-                with open_file(place / _STATE, STATE) as file:
+                with open_file(place / STATE_FILE, STATE) as file:
                     attributes = read_attributes(file)
             except DamagedFileError:  # it must not stand in the way of a new one
                 continue
@@ -168,82 +131,3 @@ class SiteFolder:
 
 def _lines(path: Path) -> list[str]:
     return path.read_text().split() if path.exists() else []
-
-
-def _name(attributes: dict[str, Any]) -> str:
-    """Empty uploads are alike, even of different records."""
-    return attributes["upload"][:12] + attributes.get("inputs", "")[:4]
-
-
-def _move(source: Path, target: Path) -> None:
-    for name in (_STUDY, _ACCOUNT):
-        if (source / name).exists():
-            write_bytes(target / name, (source / name).read_bytes())
-    target.mkdir(parents=True, exist_ok=True)
-    (source / _STATE).replace(target / _STATE)
-
-
-def _attributes(prepared: Prepared) -> dict[str, Any]:
-    site, study, floor, noisy = prepared.site, prepared.study, prepared.floor, prepared.noisy
-    attributes = {
-        "format_version": FORMAT_VERSION,
-        "site": site,
-        "study": study.fingerprint,
-        "upload": prepared.upload,
-        "min_cluster_size": floor,
-        "anndata_path": str(prepared.table.anndata_path or ""),
-        "source": str(prepared.source.path),
-        "options": prepared.source.options.model_dump_json(exclude_defaults=True),
-        "stamp": prepared.source.stamp,
-    }
-    if noisy:
-        inputs = inputs_key(site, study, floor, noisy.marks)
-        attributes |= {"inputs": inputs, "upload_version": noisy.version}
-    return attributes
-
-
-def _arrays(prepared: Prepared) -> dict[str, Array]:
-    table = prepared.table
-    arrays = points_to_arrays(table.points)
-    arrays |= {"usable": table.usable, "ids": np.array(table.ids, object)}
-    optional = {"classes": table.labels, "donors": table.donors, "outcomes": table.outcomes}
-    arrays |= {name: array for name, array in optional.items() if array is not None}
-    if noisy := prepared.noisy:
-        arrays |= {"marks": noisy.marks} | {_SENT + n: a for n, a in noisy.upload.items()}
-    return arrays | {_METHOD + name: array for name, array in prepared.state.items()}
-
-
-def _load(place: Path) -> Prepared:
-    arrays, kept = read_file(place / _STATE, STATE)
-    study = Study.read(place / _STUDY)
-    if study.fingerprint != kept["study"]:
-        raise InputError(f"{place / _STUDY}: has changed; run `fedsc site prepare` again")
-    table = Table(
-        points=points_from_arrays(arrays),
-        usable=arrays["usable"],
-        ids=arrays["ids"].tolist(),
-        features=list(study.features),
-        columns=study.columns,
-        donors=arrays.get("donors"),
-        labels=arrays.get("classes"),
-        outcomes=arrays.get("outcomes"),
-        summary=f"{place / _STATE}: {len(arrays['ids']):,} records, {len(study.features):,} "
-        f"features, prepared as the site {kept['site']!r}",
-        anndata_path=Path(kept["anndata_path"]) if kept.get("anndata_path") else None,
-    )
-    state, sent = (
-        {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
-        for start in (_METHOD, _SENT)
-    )
-    version = kept.get("upload_version", kept["format_version"])
-    noisy = Noisy(Upload(sent), arrays["marks"], version) if sent else None
-    site, floor, upload = kept["site"], kept["min_cluster_size"], kept["upload"]
-    return Prepared(site, study, floor, _source(kept), upload, table, LocalState(state), noisy)
-
-
-def _source(kept: dict[str, Any]) -> Source:
-    if "source" in kept:
-        options = ReadOptions.parse(json.loads(kept["options"]))
-        return Source(Path(kept["source"]), options, kept["stamp"])
-    options = ReadOptions.parse({"layer": kept["layer"] or None})  # all that older states say
-    return Source(Path(kept["anndata_path"]) if kept.get("anndata_path") else None, options, "")

@@ -14,14 +14,13 @@ from fedsc.methods.fed_sc_plus.labelling import embed
 from fedsc.numerics.points import Array, as_points
 from fedsc.numerics.threads import use_threads
 from fedsc.readers import Table
-from fedsc.readers.labels_file import check_labels_path
 from fedsc.readers.options import ReadOptions
 from fedsc.sites.embedding import aligned
-from fedsc.sites.labels import is_anndata, print_scores, save_labels
+from fedsc.sites.labels import check_labels_output, is_anndata, print_scores, save_labels
 from fedsc.sites.messages import Answer, read_reply, reply_attribute
-from fedsc.sites.outputs import check_outputs
 from fedsc.sites.progress import showing_progress
-from fedsc.sites.site.folder import Prepared, SiteFolder
+from fedsc.sites.site.folder import SiteFolder
+from fedsc.sites.site.state import Prepared
 from fedsc.storage.untrusted import require_openable
 
 
@@ -63,7 +62,7 @@ class Answered:
         """`step` is `Round.relabel` for the prepared records, or `Round.predict` for any."""
         prepared, reply = self.prepared, self.answer.reply
         round_ = prepared.study.round(min_cluster_size=prepared.floor)
-        with self._using_the_reply():
+        with self.using_the_reply():
             result = step(round_, prepared.site, table.points, prepared.state, reply)
         round_.notes.warn()
         if reply.trust < 1:
@@ -94,7 +93,7 @@ class Answered:
                 own = self.prepared.table
                 with Notes().collect():
                     like = np.asarray(self._places(own)), self.label(Round.relabel, own)[0]
-            with self._using_the_reply():
+            with self.using_the_reply():
                 places = aligned(places, labels, self.answer.reply, like)
         print(f"Wrote {out}: {save_labels(out, table, labels, confidence, places)}")
         print_scores((table, labels))
@@ -103,14 +102,14 @@ class Answered:
         study = self.prepared.study
         if study.method != "fed-sc-plus":
             return None
-        with self._using_the_reply():
+        with self.using_the_reply():
             points = as_points(table.points, study.is_table)
             return embed(points, self.prepared.state, self.answer.reply)
 
     @contextmanager
-    def _using_the_reply(self) -> Iterator[None]:
+    def using_the_reply(self, step: str = "labelling the records") -> Iterator[None]:
         try:
-            with use_threads(1), showing_progress("labelling the records"):
+            with use_threads(1), showing_progress(step):
                 yield
         except InputError:
             raise
@@ -127,8 +126,7 @@ def apply(root: Path, reply: Path, out: Path, go_back: bool = False) -> None:
     with folder.locked():
         answered = Answered.read(folder, reply)
         source, combination = answered.prepared.source, answered.answer.combination.id
-        check_outputs([out], filter(None, [reply, source.path]))
-        check_labels_path(out)
+        check_labels_output(out, filter(None, [reply, source.path]))
         applied = folder.applied()
         replaced = applied[-1][:12] if applied and applied[-1] != combination else None
         if replaced and not go_back and _is_older(folder, answered):
@@ -142,8 +140,9 @@ def apply(root: Path, reply: Path, out: Path, go_back: bool = False) -> None:
         folder.keep_reply(reply, combination)
     if replaced:
         warn(
-            f"this reply replaces that of the combination {replaced}, whose clusters have other "
-            "numbers; check with the server that it is the latest, and discard the earlier labels"
+            f"this reply replaces that of the combination {replaced}, whose clusters may have "
+            "other numbers; check with the server that it is the latest, and discard the "
+            "earlier labels"
         )
 
 
@@ -160,8 +159,7 @@ def predict(root: Path, path: Path, out: Path, options: ReadOptions) -> None:
     study = answered.prepared.study
     if study.round().method.predict is None:
         raise InputError(f"{study.method} cannot label new records; fed-sc-plus can")
-    check_outputs([out], [path])
-    check_labels_path(out)
+    check_labels_output(out, [path])
     options = options.model_copy(
         update={"layer": options.layer or answered.prepared.source.options.layer}
     )

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Self
 
 from fedsc.atomic import write_text
+from fedsc.csv_files import write_csv
 from fedsc.errors import InputError
 from fedsc.sites.study import Study
 
 LARGEST_DELTA = 1e-5  # under a limit, since a larger δ would lift it by the back door
+EXACT_PROFILE = "exact-profile"  # one that is masked, and has no noise
 _COLUMNS = ("prepared", "upload", "study", "epsilon", "delta", "unit", "file")
 
 
@@ -24,12 +26,12 @@ class Release:
     epsilon: float | None = None  # None without noise
     delta: float | None = None
     unit: str | None = None  # that the noise hides: record or donor
-    file: str = "upload"  # or profile
+    file: str = "upload"  # or profile, or EXACT_PROFILE
 
     @classmethod
     def of(
         cls,
-        content: bytes | memoryview,
+        content: bytes,
         study: Study,
         epsilon: float | None,
         donors: bool,
@@ -97,9 +99,8 @@ class Ledger:
         """A file without noise is listed once, however often it is made."""
         if release.epsilon is None and release in self.releases():
             return
-        cells = ("" if value is None else str(value) for value in vars(release).values())
-        rows = [_COLUMNS, *self._rows(), (f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", *cells)]
-        write_text(self.path, "".join("\t".join(row) + "\n" for row in rows))
+        row = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", *vars(release).values()
+        write_csv(self.path, _COLUMNS, [*self._rows(), row])
 
     def _rows(self) -> list[list[str]]:
         lines = self.path.read_text().splitlines()[1:] if self.path.exists() else []

@@ -4,28 +4,31 @@ import json
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedsc.atomic import write_text
+from fedsc.csv_files import write_csv
 from fedsc.errors import progress
-from fedsc.federation.messages import ServerState, Upload
-from fedsc.federation.round import Round
+from fedsc.findings.results import Findings
 from fedsc.methods.fed_sc_plus.counting import Evidence
+from fedsc.methods.fed_sc_plus.model import published, without_clusters
+from fedsc.methods.fed_sc_plus.series import series_of
 from fedsc.methods.fed_sc_plus.server import count_evidence
 from fedsc.numerics.points import Array
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.names import counted
-from fedsc.reporting.study_page import Findings, write_study_page
-from fedsc.reporting.tsv import write_tsv
+from fedsc.reporting.study_page import StudyReport, write_study_page
+from fedsc.sites.embedding import shared_centres
 from fedsc.sites.messages import MODEL
 from fedsc.sites.model import MODEL_FILE, write_model
-from fedsc.sites.outputs import check_outputs
-from fedsc.sites.profiles.pooling import TABLES
+from fedsc.sites.outputs import check_outputs, of_kind
+from fedsc.sites.publishing import FINDINGS_FILES
+from fedsc.sites.server.additions import few_people
 from fedsc.sites.study import Study
 from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.judging import Verdict, judge
@@ -34,29 +37,26 @@ from fedsc.verdict.recurrence import site_overlap
 from fedsc.verdict.stability import Stability
 
 _REPORT, _VERDICT, _MARKERS = "report.html", "verdict.json", "markers.csv"
-TABLE1_PAGE = "table1.html"
 _FEW_PIECES = 1000  # up to here, the evidence for L is cheap enough to show unasked
 
 
 def report(
     out: Path,
     study: Study,
-    round_: Round,
-    uploads: Mapping[str, Upload],
-    state: ServerState,
+    found: Clustering,
+    additions: Mapping[str, Array],
     steadiness: Stability | None,
     warnings: Sequence[str],
     combination: str | None = None,
-    true_sizes: Array | None = None,
+    findings: Findings | None = None,
 ) -> Verdict:
-    """`true_sizes`, (clusters, sites), come from the profiles, which `fedsc cluster` has."""
-    found = Clustering.of(uploads, round_.settings, state, study.features)
+    """Writes the page, the verdict, the markers and the model. Only `cluster` has `findings`."""
     evidence = _evidence(found)
     progress("writing the report")
     verdict = judge(found, steadiness, evidence)
+    tiny = few_people(found.pool, found.labels) & found.linked
     markers = [] if verdict.verdict == "none" else find_markers(found)
-    unit = "records or donors" if study.method == "fed-sc-plus" else "pieces"
-    sizes = found.uploaded() if true_sizes is None else true_sizes
+    markers = [marker for marker in markers if not tiny[marker.cluster]]
     facts = {
         "method": study.method,
         "kind": study.kind,
@@ -68,27 +68,27 @@ def report(
         "study": study.fingerprint[:12],
         "combination": combination and combination[:12],
     }
-    findings = Findings(
+    page = StudyReport(
         facts={name: value for name, value in facts.items() if value},
         verdict=verdict,
         warnings=list(warnings),
-        sizes=sizes,
-        unit=unit,
-        final_sizes=true_sizes is not None,
+        pieces=found.uploaded_pieces(),
+        sizes=findings.sizes[:-1] if findings else None,
         places=_places(found),
         piece_clusters=found.labels,
         piece_sites=np.flatnonzero(found.state["pooled"])[found.pool.devices],
         markers=markers,
         stability=steadiness,
         evidence=evidence,
-        site_overlap=site_overlap(sizes),
-        batch=getattr(round_.settings, "batch", None),
+        site_overlap=site_overlap(found.uploaded()),
+        batch=found.pool.settings.batch,
     )
-    write_study_page(out / _REPORT, findings)
-    write_model(
-        out, study, state, round_.settings, verdict=verdict.verdict, combination=combination or ""
-    )
-    write_tsv(out / _MARKERS, [field.name for field in fields(Marker)], map(asdict, markers), ",")
+    write_study_page(out / _REPORT, page)
+    if model := published(found.state):
+        arrays = without_clusters(model, tiny)
+        arrays |= shared_centres(arrays, found.pool.settings) | series_of(additions)
+        write_model(out, study, arrays, verdict=verdict.verdict, combination=combination or "")
+    write_csv(out / _MARKERS, [field.name for field in fields(Marker)], map(astuple, markers))
     content = asdict(verdict) | {"meaning": verdict.meaning, "warnings": list(warnings)}
     content |= {"study": study.fingerprint, "combination": combination}
     write_text(out / _VERDICT, json.dumps(content, indent=1) + "\n")
@@ -97,7 +97,7 @@ def report(
 
 def check_report_outputs(out: Path, inputs: Sequence[Path]) -> None:
     check_outputs([out / name for name in (_REPORT, _VERDICT, _MARKERS)], inputs)
-    check_outputs([out / MODEL_FILE], inputs, kind=MODEL)
+    check_outputs([out / MODEL_FILE], inputs, of_kind(MODEL))
 
 
 def stored_verdict(out: Path) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def outdated(out: Path, combination: str | None = None) -> list[str]:
     earlier = stored_verdict(out)
     if not earlier or (combination and earlier.get("combination") == combination):
         return []
-    return [MODEL_FILE, TABLE1_PAGE, *TABLES]
+    return [MODEL_FILE, *FINDINGS_FILES]
 
 
 def announce(out: Path, verdict: Verdict) -> None:

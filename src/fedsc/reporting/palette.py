@@ -1,0 +1,15 @@
+"""Figures' colours and resolution. A site's install has no Matplotlib, but needs these."""
+
+# Pages show a figure at 96 pixels an inch, so this stays sharp on dense screens.
+DPI = 144
+INK = "#1f2933"
+MUTED = "#66717e"
+FAINT = "#e6e9ed"
+
+# From Okabe and Ito's and Paul Tol's colour-blind-safe sets. No eleven colours are distinct to
+# every eye, so markers differ too; twelve of them, so that a repeated colour gets another marker.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#882255", "#999933", "#333333", "#999999"),
+)
+MARKERS = "os^vPX<>ph*d"
