@@ -1,14 +1,17 @@
 """Data and commands that several test modules use."""
 
+import hashlib
 import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 from fedsc.datasets.partitions import Partition, draw_generated
 from fedsc.datasets.synthetic import draw_points, random_bases
+from fedsc.storage.checksum import BLANK
 
 ROOT = Path(__file__).parents[1]
 
@@ -46,3 +49,13 @@ def run_fedsc(*words, cwd=None, check=True, **options):
     if check:
         assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def reseal(path):
+    """Give a file that a test has altered the checksum that its sender would."""
+    with h5py.File(path, "r+") as file:
+        file.attrs["checksum"] = BLANK
+    content = Path(path).read_bytes()
+    digest = hashlib.sha256(content).hexdigest()
+    Path(path).write_bytes(content.replace(BLANK.encode(), digest.encode(), 1))
+    return path

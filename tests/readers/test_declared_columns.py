@@ -47,7 +47,7 @@ def test_a_table_is_one_matrix_with_levels_and_gaps(read, private):
     own = [[1.5, 1, 0, 0, 1], [0.2, 0, 1, 1, 0], [NAN, NAN, NAN, 0, 1], [NAN, 1, 0, NAN, NAN]]
     np.testing.assert_allclose(np.c_[np.exp(table.points[:, 0]), table.points[:, 1:]], own)
     np.testing.assert_allclose(table.points[:2, 0], np.log([1.5, 0.2]))
-    np.testing.assert_array_equal(table.outcomes, [[0, 1], [1, 0], [NAN, NAN], [1, 0]])
+    np.testing.assert_array_equal(table.unclustered, [[0, 1], [1, 0], [NAN, NAN], [1, 0]])
     assert "read 1 cell(s) with < or > as their limit in 'creatinine'" in table.summary
 
 
@@ -81,7 +81,7 @@ def test_only_a_table_takes_gaps(read):
 
 def test_a_record_with_no_value_is_unassigned(read):
     table = read(FILE + "e,,011,1,,\n")
-    assert (table.usable.tolist(), len(table.outcomes)) == ([1, 1, 1, 1, 0], 4)
+    assert (table.usable.tolist(), len(table.unclustered)) == ([1, 1, 1, 1, 0], 4)
 
 
 @pytest.mark.parametrize("missing", ["zero", "mean"])
@@ -176,3 +176,47 @@ def test_a_bad_declaration_is_explained(tmp_path, text, message):
     (tmp_path / "c.csv").write_text(text)
     with pytest.raises(InputError, match=rf"c\.csv: .*{message}"):
         read_columns(tmp_path / "c.csv")
+
+
+CLINICAL = "name,role,type,levels,low,high,blank,title,time,adjust\nx,feature,,,,,,,,\n"
+
+
+def read_clinical(tmp_path, lines, content="x\n1\n"):
+    (tmp_path / "columns.csv").write_text(CLINICAL + lines)
+    (tmp_path / "a.csv").write_text(content)
+    columns = read_columns(tmp_path / "columns.csv")
+    return read_table(tmp_path / "a.csv", ReadOptions(), columns, mixed=True)
+
+
+def test_described_columns_times_and_blanks_are_read_apart_from_the_features(tmp_path):
+    lines = (
+        "Dose,Describe,number,,,,0,Dose in IU,,Yes\n"
+        "Follow Up,time,number,,,,,,,\n"
+        "died,outcome,category,no|yes,,,No,,follow_up,\n"
+    )
+    table = read_clinical(tmp_path, lines, "x,Dose,Follow Up,died\n1,,5,Y\n2,NA,,\n3,7,9,NA\n")
+    assert table.features == ["x"]
+    expected = [[0, 5, 0, 1], [NAN, NAN, 1, 0], [7, 9, NAN, NAN]]
+    np.testing.assert_array_equal(table.unclustered, expected)
+    dose, time, died = table.columns.unclustered
+    assert (dose.title, dose.adjust, table.columns.follow_up(died)) == ("Dose in IU", True, time)
+    write_columns(tmp_path / "again.csv", table.columns)
+    assert read_columns(tmp_path / "again.csv") == table.columns
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("died,outcome,number,,,,,,t,\nt,time,,,,,,,,", "the type category and the levels no"),
+        ("died,outcome,category,no|yes,,,,,x,", "no column of that name has the role time"),
+        ("died,outcome,category,no|yes,,,never,,,", "give one of its levels"),
+        ("dose,describe,number,,,,none,,,", "give a number"),
+        ("died,outcome,category,no|yes,,,,,,yes", "cannot be a covariate"),
+        ("age,describe,,,,,,,,maybe", "adjust: got 'maybe'"),
+        ("t,time,category,a|b,,,,,,", "is a follow-up time"),
+        ("t,time,,,,,,,,", "holds '-3', which is below"),
+    ],
+)
+def test_a_clinical_declaration_that_cannot_work_says_why(tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        read_clinical(tmp_path, lines, "x,t\n1,-3\n")

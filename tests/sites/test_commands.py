@@ -33,7 +33,7 @@ def test_the_fingerprint_follows_the_content_only(fedsc):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 4}, "upgrade fedsc"),
+        ({"format_version": 5}, "upgrade fedsc"),
         ({"format_version": 1}, "needs format_version 2"),
         ({"settings": {"n_clusters": 3, "kind": "counts"}, "preprocess": "log1p"}, "leave out"),
         ({"method": "k-fed"}, "no such setting"),
@@ -120,7 +120,7 @@ def test_new_records_are_labelled_from_the_stored_reply(fedsc):
         f"{INIT} --kind signal --out b.csv",
         "site apply a server/a.reply.h5 --out a.csv",
         "site apply a server/a.reply.h5 --out server/a.reply.h5",
-        "site apply a server/a.reply.h5 --out a/private/state.h5",
+        "site apply a server/a.reply.h5 --out a/upload.h5",
         "site apply a server/a.reply.h5 --out server",
         "site prepare a.csv --study study.yaml --name ../a --out a",
         "cluster a.csv a.labels.csv --kind signal --clusters 3 --out .",
@@ -140,7 +140,7 @@ def test_the_page_describes_the_clusters(fedsc):
     cells = re.findall(r'"markers">(.*?)</td>', page, re.DOTALL)
     shown = {frozenset(re.findall("<b>(.*?)</b>", cell)) for cell in cells}
     assert shown == {frozenset(f"g{first + gene}" for gene in range(4)) for first in (0, 4, 8)}
-    assert sum(map(int, re.findall(r"<strong>(\d+)</strong>", page))) == 270
+    assert not re.search(r">(90|270)<", page)  # the pieces' totals, which are not clusters' sizes
     assert page.count("<img") == 3
     assert "follow the sites" not in page
     assert "secret" not in page

@@ -62,8 +62,12 @@ def test_the_values_that_the_server_sees_can_be_read_in_their_own_units(fedsc, k
 
 
 def test_the_same_input_gives_the_same_bytes_and_changed_input_warns(fedsc):
-    assert "compared" not in fedsc(PREPARE) + fedsc(PREPARE)
-    assert Path("new/upload.h5").read_bytes() == Path("a/upload.h5").read_bytes()
+    fedsc(PREPARE)
+    first = Path("new/upload.h5").read_bytes()
+    assert "compared" not in fedsc(PREPARE)
+    assert Path("new/upload.h5").read_bytes() == first
+    np.testing.assert_equal(uploaded(), uploaded("a"))  # another folder has another key
+    assert first != Path("a/upload.h5").read_bytes()
     pd.read_csv("a.csv")[1:].to_csv("a.csv", index=False)
     assert "Two releases can be compared" in fedsc(PREPARE)
 

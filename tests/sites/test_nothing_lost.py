@@ -2,12 +2,19 @@
 
 import errno
 import os
+import subprocess
+import sys
+import warnings
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import reseal
 
+from fedsc.cli.main import main
+from fedsc.sites import cluster
 from fedsc.storage.hdf5 import read_file, write_file
 
 PREPARE = "site prepare a.csv --study study.yaml --name a --out a"
@@ -52,7 +59,7 @@ def test_the_reply_to_an_earlier_upload_still_applies(fedsc):
 def test_a_prepare_that_fails_at_any_point_loses_nothing(fedsc, monkeypatch, name, error):
     pd.read_csv("a.csv")[5:].to_csv("a.csv", index=False)
     before = contents("a")
-    for call in range(1, 13 if name == "replace" else 10):
+    for call in range(1, 8):
         for path in contents("a"):
             path.unlink()
         for path, content in before.items():
@@ -67,7 +74,7 @@ def test_a_prepare_that_fails_at_any_point_loses_nothing(fedsc, monkeypatch, nam
 def test_a_killed_runs_copy_of_the_records_is_removed(fedsc):
     fedsc(PREPARE)
     before = contents("a")
-    for left in ("private/.state.h5.1f.partial", "private/.next.partial/state.h5"):
+    for left in ("private/.state.h5.1f.partial", "private/uploads/0a/.state.h5.1f.partial"):
         Path("a", left).parent.mkdir(exist_ok=True)
         Path("a", left).write_text("records")
     fedsc(PREPARE)
@@ -77,12 +84,18 @@ def test_a_killed_runs_copy_of_the_records_is_removed(fedsc):
 @pytest.mark.slow
 def test_replies_of_two_combinations_never_lie_together(fedsc, monkeypatch):
     before = contents("server")
-    for call in range(1, 2 * len(before) + 1):  # each file is written, and then moved
+    for call in range(1, 3 * len(before) + 1):  # each file is written, set aside, and moved in
+        for path in contents("server"):
+            path.unlink()
+        for path, content in before.items():
+            path.write_bytes(content)
         with monkeypatch.context() as patch:
             failing(patch, "replace", call, KeyboardInterrupt())
             fedsc(f"{COMBINE} --clusters 2", fails=True)
         now = contents("server")
-        assert now == before if call <= len(before) else not now.items() & before.items()
+        current = [item in before.items() for item in now.items() if item[0] in before]
+        assert all(current) or not any(current)
+        assert {*before.values()} <= {*now.values()}
 
 
 def test_an_upload_that_no_site_could_have_made_is_refused(fedsc):
@@ -91,6 +104,7 @@ def test_an_upload_that_no_site_could_have_made_is_refused(fedsc):
     arrays |= {"owners": np.zeros(40_000, "i4"), "sizes": np.array([10**6], "i4")}
     arrays |= {"links": np.zeros((1, 1), "u1"), "two_sided": np.ones(1, "u1")}
     write_file(Path("c/upload.h5"), attributes.pop("fedsc_kind"), arrays, **attributes)
+    reseal("c/upload.h5")
     assert "c/upload.h5: a piece has 40,000 vectors" in fedsc(COMBINE, fails=True)
 
 
@@ -134,3 +148,46 @@ def test_cluster_leaves_no_result_of_an_earlier_run_beside_the_new_ones(fedsc):
     assert "c.labels.csv from an earlier" in fedsc(f"cluster a.csv b.csv {cluster}")
     assert {path.name[0] for path in Path("all").glob("*.labels.csv")} == {"a", "b", "m"}
     assert Path("all/c.labels.csv.superseded").exists()
+
+
+@pytest.mark.slow
+def test_a_second_command_with_the_same_out_waits_for_the_first(fedsc, monkeypatch):
+    words = "cluster a.csv b.csv c.csv --kind counts --out all --clusters"
+    second = Thread(target=main, args=[f"{words} 2".split()])
+    save, waited = cluster.save_labels, []
+
+    def save_after_the_second_has_had_its_chance(*arguments):
+        if not second.ident:
+            second.start()
+            second.join(3)
+            waited.append(second.is_alive())
+        return save(*arguments)
+
+    monkeypatch.setattr(cluster, "save_labels", save_after_the_second_has_had_its_chance)
+    with warnings.catch_warnings():  # which two threads would leave in disorder
+        fedsc(f"{words} 3")
+        second.join()
+    assert waited == [True]
+    assert pd.read_csv("all/a.labels.csv")["cluster"].nunique() == 2
+    assert len(read_file(Path("all/model.h5"), None)[0]["shares"]) == 2
+
+
+def test_the_commands_need_no_locks_from_the_file_system(fedsc, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    for command in (PREPARE, COMBINE, "site apply a server/a.reply.h5 --out labels.csv"):
+        fedsc(command)
+
+
+@pytest.mark.slow
+def test_the_lock_of_a_killed_command_is_taken_over(fedsc):
+    script = (
+        "import os, pathlib; from fedsc.sites.outputs import locked\n"
+        "with locked(pathlib.Path('server')): os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert Path("server/.fedsc.lock").exists()
+    fedsc(COMBINE)
+    assert not Path("server/.fedsc.lock").exists()

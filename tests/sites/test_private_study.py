@@ -89,7 +89,7 @@ def test_no_study_raises_the_limit(fedsc, design):
 @pytest.mark.slow
 def test_a_run_that_is_stopped_at_any_point_pays_only_once(fedsc, monkeypatch):
     replace = os.replace
-    for allowed in range(9):
+    for allowed in range(7):
         shutil.rmtree("new", ignore_errors=True)
         calls = iter([replace] * allowed + [Mock(side_effect=KeyboardInterrupt)] + [replace] * 9)
         with monkeypatch.context() as patch:
@@ -149,6 +149,12 @@ def test_only_the_noisy_size_decides_who_takes_part_and_only_once(fedsc, monkeyp
         patch.setattr(Round, "summarize", unlucky)
         assert "too small" in fedsc(PREPARE, fails=True)
     assert "too small" in fedsc(PREPARE, fails=True)
+    assert "too small" in fedsc(PREPARE.replace("--name a", "--name other"), fails=True)
+    assert "too small" in fedsc(f"{PREPARE} --min-cluster-size 11", fails=True)
+    fedsc(f"{INIT} --epsilon 4 --seed 1")
+    assert "too small" in fedsc(PREPARE, fails=True)
+    fedsc(f"{INIT} --epsilon 8")
+    fedsc(PREPARE)
 
 
 @pytest.mark.slow

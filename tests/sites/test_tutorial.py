@@ -70,8 +70,17 @@ def test_the_clinical_study_goes_from_exports_to_a_replication(tmp_path, capsys)
     assert json.loads((tmp_path / "server/verdict.json").read_text())["verdict"] == "clear"
     table = pd.read_csv(tmp_path / "server/table1.csv").query("cluster != 'all'")
     assert table.query("column == 'age'")["n"].sum() == 2000
-    deaths = table.query("column == 'died' and level == 'yes'")["percent"]
-    assert sorted(deaths) == pytest.approx([4, 15, 38], abs=4)
+    ventilated = table.query("column == 'ventilated' and level == 'yes'")["percent"]
+    assert ventilated.tolist() == pytest.approx([4, 15, 38], abs=4)
+    effects = pd.read_csv(tmp_path / "server/effects.csv").query("outcome == 'died'")
+    crude, adjusted = (effects.query(f"model == '{model}'") for model in ("site", "adjusted"))
+    made_with = [0.013 / 0.009, 0.045 / 0.009]
+    assert crude["low"].iloc[0] > made_with[0]  # age confounds it
+    assert adjusted["estimate"].tolist() == pytest.approx(made_with, rel=0.3)
+    page = (ROOT / "docs/clinical-tutorial.md").read_text("utf-8")
+    assert all(f"| {estimate:.1f} (" in page for estimate in effects["estimate"])
+    for folder in ("server", "eastvale"):
+        assert pd.read_csv(tmp_path / folder / "survival.csv")["cluster"].nunique() == 3
     assert "died=yes" not in pd.read_csv(tmp_path / "ashford/values.csv")
     assert len(pd.read_csv(tmp_path / "eastvale.labels.csv")) == 400
 

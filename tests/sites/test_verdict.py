@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import reseal
 
 from fedsc.evaluation.scores import accuracy
 from fedsc.methods.fed_sc_plus import server
@@ -105,6 +106,7 @@ def test_the_same_records_under_two_names_are_noticed(fedsc, how):
     if how == "renamed":
         with h5py.File(shutil.copy("b/upload.h5", "d/upload.h5"), "r+") as file:
             file.attrs["site"] = "d"
+        reseal("d/upload.h5")
     assert "'d' sent the same records as 'b'" in fedsc(COMBINE.format("d/upload.h5"))
     assert (verdict()["verdict"], verdict()["odd_sites"]) == ("weak", ["d"])
 
@@ -125,6 +127,7 @@ def test_an_odd_site_is_named_and_changes_nothing_for_the_others(fedsc):
         fedsc(f"site prepare {name}.csv --study study.yaml --name {name} --out {name}")
     with h5py.File("heavy/upload.h5", "r+") as file:
         file["sizes"][0] = 2000
+    reseal("heavy/upload.h5")
 
     for sixth in ("new-records", "noise", "scaled", "heavy"):
         uploads = " ".join(f"{name}/upload.h5" for name in (*SITES, sixth))

@@ -77,8 +77,8 @@ def site_sums(regression: Regression, cohort: Cohort) -> Part:
     design, is_number = _design(regression, cohort)
     rows = np.column_stack((outcome, times, design))
     complete = ~np.isnan(rows).any(axis=1)
-    rows = rows[complete]
-    rows = rows[np.lexsort(rows.T)]  # or the order of the records would change the rounding
+    order = np.lexsort(rows[complete].T)  # or the order of the records would change the rounding
+    rows, labels = rows[complete][order], cohort.labels[complete][order]
 
     # A record's cell is 1 if it has the event, or for a number 0.
     cells = np.where(complete, (outcome == 1) & (regression.level is not None), -1)
@@ -93,6 +93,7 @@ def site_sums(regression: Regression, cohort: Cohort) -> Part:
     if regression.measure == DIFFERENCE:
         part["squares"] = to_fixed([np.sum(_centred(outcome) ** 2)])
         part["freedom"] = np.array([max(len(rows) - 1, 0)])
+        part["residuals"] = _residuals(design / scales, outcome, labels, cohort.clusters)
     return part | _heterogeneity(expansion, ridge, records.sum(axis=1) > 0)
 
 
@@ -149,6 +150,14 @@ def _polynomial(expansion: Expansion, scales: Array, is_cubic: bool) -> Part:
     return {name: to_fixed(array) for name, array in terms.items()}
 
 
+def _residuals(design: Array, outcome: Array, labels: Array, clusters: int) -> Array:
+    """(2, clusters): the squared residuals of the site's own linear fit, and their freedom."""
+    inverse = np.linalg.pinv(design, rcond=1e-9)
+    residuals = _centred(outcome) - design @ (inverse @ _centred(outcome))
+    leverages = np.vecdot(design, inverse.T) + 1 / max(len(design), 1)
+    return to_fixed([np.bincount(labels, each, clusters) for each in (residuals**2, 1 - leverages)])
+
+
 def _heterogeneity(expansion: Expansion, ridge: float, has_cluster: Array) -> Part:
     """For Cochran's Q: the site's own estimate b of each cluster's effect, with its weight w."""
     centre, score, information, _ = expansion
@@ -168,10 +177,9 @@ def pooled(regression: Regression, total: Part, withheld: Array) -> Effects:
     """`withheld` are the clusters of which nothing may be said about this outcome."""
     clusters = len(withheld)
     coefficients, variances = (array[: clusters - 1] for array in _solve(total))
-    scale = 1.0
     if regression.measure == DIFFERENCE:
-        scale, freedom = _residual_variance(total)
-        errors = np.sqrt(scale * variances)
+        residual_variance, freedom = _residual_variance(total)
+        errors = np.sqrt(residual_variance * variances)
         half = stdtrit(freedom, QUANTILE) * errors
         with np.errstate(divide="ignore", invalid="ignore"):  # an outcome may be constant
             p = 2 * stdtr(freedom, -abs(coefficients) / errors)
@@ -193,7 +201,7 @@ def pooled(regression: Regression, total: Part, withheld: Array) -> Effects:
         records=int(rounded(total["records"].sum(), 10)),
         estimates=estimates,
         p=shown * p,
-        i2=shown * _i2(total, scale),
+        i2=shown * _i2(total),
     )
 
 
@@ -240,10 +248,15 @@ def _residual_variance(total: Part) -> tuple[float, int]:
     return (left / freedom if freedom > 0 else np.nan), freedom
 
 
-def _i2(total: Part, scale: float) -> Array:
+def _i2(total: Part) -> Array:
     """Higgins and Thompson's I², from 0 to 1. It needs two sites that have both clusters."""
     weights, sums, squares = to_float(total["weighted"])
     freedom = np.where(total["sites"] > 1, total["sites"] - 1, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
-        q = (squares - sums**2 / weights) / scale
+        q = squares - sums**2 / weights
+        if "residuals" in total:
+            # With one variance for all, a cluster that varies more would seem to differ by site.
+            variances = np.divide(*to_float(total["residuals"]))
+            shares = 1 / total["records"].sum(axis=1)
+            q *= (shares[1:] + shares[0]) / (variances[1:] * shares[1:] + variances[0] * shares[0])
         return 1 - freedom / np.maximum(q, freedom)

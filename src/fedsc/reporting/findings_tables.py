@@ -1,4 +1,4 @@
-"""The findings as CSV files. A hidden figure is an empty cell."""
+"""The findings as CSV files. A hidden figure is an empty cell, and a median not reached is inf."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -47,7 +47,7 @@ def _write(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) 
     def cell(value: object) -> object:
         if not isinstance(value, float):
             return value
-        return f"{value:z.12g}" if math.isfinite(value) else ""
+        return "" if math.isnan(value) else f"{value:z.12g}"
 
     write_csv(path, header, (map(cell, row) for row in rows))
 

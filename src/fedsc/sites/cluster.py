@@ -30,7 +30,6 @@ from fedsc.sites.outputs import check_outputs, locked, replacing_together, start
 from fedsc.sites.progress import showing_progress
 from fedsc.sites.publishing import announce_findings, check_findings_outputs, write_findings
 from fedsc.sites.records import announced
-from fedsc.sites.server.additions import additions
 from fedsc.sites.server.likeness import EarlierModel, in_order
 from fedsc.sites.server.report import (
     announce,
@@ -39,6 +38,7 @@ from fedsc.sites.server.report import (
     report,
     stored_verdict,
 )
+from fedsc.sites.server.sharing import Sharing
 from fedsc.sites.study import Study
 from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.stability import Stability, repeated, server_stability, stability
@@ -80,17 +80,15 @@ def cluster(
             made = _in_order(matching.order, made)
         steadiness = _stability(study, tables, made)
         found = Clustering.of(made.uploads, round_.settings, made.server, study.features)
-        added = additions(study, found)
-        findings = _findings(study, tables, made, added)
+        sharing = Sharing(study, found, any(table.donors is not None for table in read))
+        findings = _findings(study, tables, made, sharing.for_replies())
 
         sites = stored_verdict(out).get("sites", ())
         earlier = [Path(f"{site}{_LABELS}").name for site in sites] + outdated(out)
         with replacing_together(out, earlier, inputs=[like] if like else []) as staging:
             if study.is_table and not is_given:
                 _record_columns(staging / record.name, record, study)
-            verdict = report(
-                staging, study, found, added, steadiness, notes.lines(), None, findings
-            )
+            verdict = report(staging, sharing, steadiness, notes.lines(), None, findings)
             write_findings(staging, findings, stored_verdict(staging))
             add_true_sizes(staging, study, findings)
             if verdict.verdict == "none":

@@ -34,6 +34,8 @@ def exact_plan(study: Study, clusters: int, shared: Mapping[str, Array]) -> Plan
     elif study.preprocess != "none":
         shown = [replace(c, low=None, high=None) if c.role == "feature" else c for c in shown]
         notes.append(f"The features are as the preprocessing left them: {study.preprocess}.")
+    if study.is_table and not study.epsilon and not series.free_parameters(shared):
+        notes.append("Left out: the fit of each number of clusters, since no mixtures were shared.")
     outcomes = columns.having("outcome")
     follow_ups = {outcome.name: columns.follow_up(outcome) for outcome in outcomes if outcome.time}
     if unused := [time.name for time in columns.having("time") if time not in follow_ups.values()]:

@@ -108,10 +108,10 @@ def message_bytes(
     **attributes: Any,
 ) -> bytes:
     """An older `format_version` is for a noisy upload that must be written again just as it was."""
-    attributes = {"format_version": FORMAT_VERSION, "study": study.fingerprint} | attributes
-    is_sealed = attributes["format_version"] >= checksum.SINCE_VERSION
-    write = checksum.sealed_bytes if is_sealed else file_bytes
-    return bytes(write(kind, dict(sorted(arrays.items())), **attributes))
+    version = attributes.get("format_version", FORMAT_VERSION)
+    write = checksum.sealed_bytes if version >= checksum.SINCE_VERSION else file_bytes
+    stamp = {"format_version": version, "study": study.fingerprint}
+    return bytes(write(kind, dict(sorted(arrays.items())), **stamp | attributes))
 
 
 def read_uploads(paths: Sequence[Path], study: Study) -> dict[str, Received]:
@@ -206,7 +206,6 @@ def read_message(
     try:
         with open_file(path) as file:
             attributes = read_attributes(file)
-            checksum.verify(path, attributes)
             _check_envelope(path, attributes, kind, study)
             stored = datasets(file, path)
             for name, item in stored.items():
@@ -240,6 +239,8 @@ def _check_envelope(path: Path, attributes: dict[str, Any], kind: str, study: St
     if found != kind:
         what = _NAMES.get(found, "another kind of file")
         raise InputError(f"{path}: is {what}, not {_NAMES[kind]}; give {_WANTED[kind]}")
+    if attributes["format_version"] >= checksum.SINCE_VERSION or "checksum" in attributes:
+        checksum.verify(path, attributes.get("checksum"))
     if study and attributes.get("study") != study.fingerprint:
         raise InputError(
             f"{path}: belongs to another study ({str(attributes.get('study'))[:12]!r}, not "

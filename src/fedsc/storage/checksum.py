@@ -13,21 +13,19 @@ from fedsc.numerics.points import Array
 from fedsc.storage.hdf5 import file_bytes
 
 SINCE_VERSION = 4
-_BLANK = "checksum to come".ljust(64, ".")
+BLANK = "checksum to come".ljust(64, ".")
 
 
 def sealed_bytes(kind: str, arrays: Mapping[str, Array], **attributes: Any) -> bytes:
     """`file_bytes`, with the attribute `checksum`."""
-    blank = bytes(file_bytes(kind, arrays, **attributes | {"checksum": _BLANK}))
-    return blank.replace(_BLANK.encode(), hashlib.sha256(blank).hexdigest().encode(), 1)
+    blank = bytes(file_bytes(kind, arrays, **attributes | {"checksum": BLANK}))
+    return blank.replace(BLANK.encode(), hashlib.sha256(blank).hexdigest().encode(), 1)
 
 
-def verify(path: Path, attributes: Mapping[str, Any]) -> None:
-    """`attributes` are those of the file. Before format version 4 they have no checksum."""
-    if attributes["format_version"] < SINCE_VERSION and "checksum" not in attributes:
-        return
-    claimed = str(attributes.get("checksum"))
-    blank = path.read_bytes().replace(claimed.encode(errors="replace"), _BLANK.encode(), 1)
+def verify(path: Path, checksum: object) -> None:
+    """`checksum` is the file's attribute."""
+    claimed = str(checksum)
+    blank = path.read_bytes().replace(claimed.encode(errors="replace"), BLANK.encode(), 1)
     if hashlib.sha256(blank).hexdigest() != claimed:
         raise InputError(
             f"{path}: is damaged or was changed, since its checksum does not fit; ask for it again"

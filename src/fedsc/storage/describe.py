@@ -26,7 +26,8 @@ def describe(path: Path) -> str:
 def _listing(path: Path) -> str:
     with open_file(path) as file:
         attributes = read_attributes(file)
-        verify(path, attributes)
+        if "checksum" in attributes:
+            verify(path, attributes["checksum"])
         kind, version = attributes.pop("fedsc_kind"), attributes.pop("format_version")
         lines = [f"{path}: fedsc {_shown(kind)} file, format version {version}"]
         lines += [f"  {_shown(name)}: {_shown(value)}" for name, value in attributes.items()]

@@ -49,10 +49,6 @@ def as_arrays(series: dict[int, Mixture], pool: Pool, clusters: int) -> dict[str
     return {_PREFIX + name: array for name, array in arrays.items()}
 
 
-def series_of(arrays: Arrays) -> dict[str, Array]:
-    return {name: array for name, array in arrays.items() if name.startswith(_PREFIX)}
-
-
 def free_parameters(arrays: Arrays) -> dict[int, int]:
     """Of each mixture in a reply or a model, by its number of classes."""
     return {int(classes): int(free) for classes, free in arrays.get(_PREFIX + "classes", ())}

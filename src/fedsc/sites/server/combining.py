@@ -18,9 +18,9 @@ from fedsc.sites import masking
 from fedsc.sites.messages import REPLY, Combination, Received, message_bytes, read_uploads
 from fedsc.sites.outputs import check_outputs, locked, replacing_together
 from fedsc.sites.progress import showing_progress
-from fedsc.sites.server.additions import additions
 from fedsc.sites.server.likeness import EarlierModel, in_order
 from fedsc.sites.server.report import announce, check_report_outputs, outdated, report
+from fedsc.sites.server.sharing import Sharing
 from fedsc.sites.study import Study
 from fedsc.storage.describe import file_digest
 from fedsc.verdict.clustering import Clustering
@@ -60,13 +60,15 @@ def combine(
             replies, state = in_order(order, replies, state)
         id_ = _combination_id(digests, round_, order)
         found = Clustering.of(uploads, round_.settings, state, study.features)
-        added, steadiness = additions(study, found), server_stability(round_, uploads, state)
+        has_donors = any("donors" in each.attributes for each in received.values())
+        sharing = Sharing(study, found, has_donors)
+        steadiness = server_stability(round_, uploads, state)
 
         earlier = [path.name for path in out.glob(f"*{_REPLY}")] + outdated(out, id_)
         with replacing_together(out, earlier, inputs=[like] if like else []) as staging:
-            verdict = report(staging, study, found, added, steadiness, notes.lines(), id_)
+            verdict = report(staging, sharing, steadiness, notes.lines(), id_)
             about = Combination(id_, tuple(received), verdict.verdict, verdict.n_clusters)
-            added |= _keys(received)
+            added = sharing.for_replies() | _keys(received)
             for site, name in names.items():
                 reply = replies[site].distrusted() if verdict.verdict == "none" else replies[site]
                 address = {"site": site, "upload": digests[site]} | about.attributes()

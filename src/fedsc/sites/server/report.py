@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
@@ -15,21 +15,17 @@ from fedsc.csv_files import write_csv
 from fedsc.errors import progress
 from fedsc.findings.results import Findings
 from fedsc.methods.fed_sc_plus.counting import Evidence
-from fedsc.methods.fed_sc_plus.model import published, without_clusters
-from fedsc.methods.fed_sc_plus.series import series_of
 from fedsc.methods.fed_sc_plus.server import count_evidence
 from fedsc.numerics.points import Array
 from fedsc.numerics.subspaces import principal_axes
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.names import counted
 from fedsc.reporting.study_page import StudyReport, write_study_page
-from fedsc.sites.embedding import shared_centres
 from fedsc.sites.messages import MODEL
 from fedsc.sites.model import MODEL_FILE, write_model
 from fedsc.sites.outputs import check_outputs, of_kind
 from fedsc.sites.publishing import FINDINGS_FILES
-from fedsc.sites.server.additions import few_people
-from fedsc.sites.study import Study
+from fedsc.sites.server.sharing import Sharing
 from fedsc.verdict.clustering import Clustering
 from fedsc.verdict.judging import Verdict, judge
 from fedsc.verdict.markers import Marker, find_markers
@@ -42,21 +38,19 @@ _FEW_PIECES = 1000  # up to here, the evidence for L is cheap enough to show una
 
 def report(
     out: Path,
-    study: Study,
-    found: Clustering,
-    additions: Mapping[str, Array],
+    sharing: Sharing,
     steadiness: Stability | None,
     warnings: Sequence[str],
     combination: str | None = None,
     findings: Findings | None = None,
 ) -> Verdict:
     """Writes the page, the verdict, the markers and the model. Only `cluster` has `findings`."""
+    study, found = sharing.study, sharing.found
     evidence = _evidence(found)
     progress("writing the report")
     verdict = judge(found, steadiness, evidence)
-    tiny = few_people(found.pool, found.labels) & found.linked
     markers = [] if verdict.verdict == "none" else find_markers(found)
-    markers = [marker for marker in markers if not tiny[marker.cluster]]
+    markers = [marker for marker in markers if not sharing.tiny[marker.cluster]]
     facts = {
         "method": study.method,
         "kind": study.kind,
@@ -84,10 +78,8 @@ def report(
         batch=found.pool.settings.batch,
     )
     write_study_page(out / _REPORT, page)
-    if model := published(found.state):
-        arrays = without_clusters(model, tiny)
-        arrays |= shared_centres(arrays, found.pool.settings) | series_of(additions)
-        write_model(out, study, arrays, verdict=verdict.verdict, combination=combination or "")
+    if model := sharing.model():
+        write_model(out, study, model, verdict=verdict.verdict, combination=combination or "")
     write_csv(out / _MARKERS, [field.name for field in fields(Marker)], map(astuple, markers))
     content = asdict(verdict) | {"meaning": verdict.meaning, "warnings": list(warnings)}
     content |= {"study": study.fingerprint, "combination": combination}

@@ -63,8 +63,8 @@ def account(
             _LEFT,
         ][: 3 * bool(len(sizes))]
     meanings = {name: field.meaning.format(unit=found.unit) for name, field in FIELDS.items()}
-    key = "" if release.epsilon else ", the public key with which a profile is masked,"
-    paragraphs.append(_CONTENT.format(more=key))
+    more = ", whether it counts donors, a public key for masking a profile,"
+    paragraphs.append(_CONTENT.format(more="" if release.epsilon else more))
     return _laid_out(opening, upload, meanings, paragraphs, _VALUES, release, size)
 
 

@@ -124,9 +124,11 @@ def _release(job: _Job, folder: SiteFolder, ledger: Ledger) -> None:
         raise InputError(f"the server would refuse this upload: {error}") from None
 
     version = same.noisy.version if same and same.noisy else FORMAT_VERSION
-    about = {"site": job.site}
+    about: dict[str, object] = {"site": job.site}
     if not study.epsilon:  # under ε a profile has its own noise, and needs no mask
         about["key"] = masking.public_key(folder.key() or folder.make_key()).hex()
+        if table.donors is not None:
+            about["donors"] = True
     content = message_bytes(UPLOAD, upload, study, format_version=version, **about)
     release = Release.of(content, study, study.epsilon, table.donors is not None)
     before = ledger.releases()
