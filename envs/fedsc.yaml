@@ -6,7 +6,7 @@ dependencies:
   - anndata>=0.12
   - charset-normalizer>=3.4
   - cryptography>=43
-  - filelock>=3.16
+  - filelock>=3.22
   - h5py>=3.11
   - joblib>=1.3
   - numba>=0.61,<0.69

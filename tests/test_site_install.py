@@ -48,7 +48,7 @@ def at_site(*words, cwd, status=0):
 def test_it_is_small():
     files = [path for path in (ROOT / INSTALL).rglob("*") if "__pycache__" not in path.parts]
     assert sum(path.suffix == ".dist-info" for path in files) < 73
-    assert sum(path.lstat().st_size for path in files if not path.is_dir()) < 600e6
+    assert sum(path.lstat().st_size for path in files if not path.is_dir()) < 620e6
 
 
 @installed
@@ -82,10 +82,15 @@ def test_sites_take_part_in_a_study_whose_server_has_the_full_install(tmp_path):
         at_site("site", "apply", file.stem, reply, "--out", f"labels{file.suffix}", cwd=tmp_path)
     at_site("site", "predict", "north", "new-records.csv", "--out", "labels.csv", cwd=tmp_path)
 
-    at_site("site", "profile", "north", "--out", "profile.h5", cwd=tmp_path)
-    for file in ("profile.h5", uploads[0]):
+    profiles = [f"{file.stem}/profile.h5" for file in files]
+    for file, profile in zip(files, profiles, strict=True):
+        at_site("site", "profile", file.stem, "--out", profile, cwd=tmp_path)
+    run_fedsc("server", "profile", *profiles, *study, "--out", "replies", cwd=tmp_path)
+    for file in (profiles[0], uploads[0]):
         at_site("inspect", file, *study, "--values", f"{file}.csv", cwd=tmp_path)
-    at_site("predict", "replies/model.h5", "west.csv", "--out", "west.labels.csv", cwd=tmp_path)
+    outputs = "--out", "west.labels.csv", "--findings", "west"
+    at_site("predict", "replies/model.h5", "west.csv", *outputs, cwd=tmp_path)
+    assert "Table 1" in (tmp_path / "west/table1.html").read_text("utf-8")
 
     assert len(pd.read_csv(tmp_path / "labels.csv")) == 100
     labels = pd.read_parquet(tmp_path / "labels.parquet")

@@ -36,8 +36,8 @@ def test_wrong_files_are_named_with_their_cause(tmp_path):
             read_file(path, "upload")
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 4
-    with pytest.raises(InputError, match=r"format version 4.*up to 3; upgrade"):
+        file.attrs["format_version"] = 5
+    with pytest.raises(InputError, match=r"format version 5.*up to 4; upgrade"):
         read_file(path, "upload")
 
 

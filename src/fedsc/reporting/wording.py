@@ -1,17 +1,19 @@
 """Figures as a page words them. NaN is a dash."""
 
 import math
+from typing import TYPE_CHECKING
 
-from fedsc.readers.columns import Column
+if TYPE_CHECKING:  # a sweep's page needs no reader
+    from fedsc.readers.columns import Column
 
 DASH = "–"
 
 
-def title(column: Column) -> str:
+def title(column: "Column") -> str:
     return column.title or column.name
 
 
-def with_unit(column: Column) -> str:
+def with_unit(column: "Column") -> str:
     return f"{title(column)}, {column.unit}" if column.unit else title(column)
 
 
