@@ -28,7 +28,7 @@ def study():
     nobody = np.zeros(len(points), int)
     cohort = Cohort(1, nobody, np.arange(len(points)), {}, series.log_joints(records, arrays))
     fits = [
-        fit.pooled(count, free, fit.site_sums(count, cohort))
+        fit.pooled(count, free, fit.site_sums(count, cohort), len(points))
         for count, free in series.free_parameters(arrays).items()
     ]
     return records.times(arrays["series_axes"]).astype(float), arrays, fits

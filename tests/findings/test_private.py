@@ -139,3 +139,17 @@ def test_one_record_moves_each_release_by_no_more_than_its_noise_is_made_for(mon
         added = pd.concat([frame, pd.DataFrame([record], columns=frame.columns)])
         np.testing.assert_equal(profile(added), expected)
     assert 0.9 < max(moves) <= 1 + 1e-9
+
+
+def test_a_life_table_ends_where_follow_up_does():
+    rng = np.random.default_rng(0)
+    frame = patients(rng, 5000)
+    frame = frame.assign(
+        died=frame["died"] & (frame["days"] < 365), days=frame["days"].clip(0, 365)
+    )
+    plan = plan_of(frame, *COLUMNS)
+    noisy = private.site_sums(plan, cohort_of(plan, frame), (50, 1e-6), rng)
+    curve = private.pooled(plan, {"a": noisy}).survival[0].curves[0]
+    own = frame.query("cluster == 0")["days"]
+    assert curve.times[-1] == 300
+    assert curve.at_risk == pytest.approx([(own >= time).sum() for time in curve.times], abs=10)

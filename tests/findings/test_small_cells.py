@@ -115,3 +115,20 @@ def test_sizes_by_site_and_the_exact_total_do_not_show_a_small_one():
 
     others = {published(here, there) for here in range(40, 60) for there in (0, *range(5, 10))}
     assert all(published(here, there) in others for here in range(47, 53) for there in range(1, 5))
+
+
+def test_an_interval_does_not_give_away_a_hidden_count_of_values():
+    frame = two_clusters([*range(50), np.nan, np.nan], range(30))
+    [variable] = exact_findings(frame, Column("x")).variables
+    assert variable.estimates.value[0, 0] == 24.5
+    assert np.isnan(variable.estimates.low[:, 0]).tolist() == [True, False, True]
+
+
+def test_another_clusters_effect_does_not_depend_on_a_hidden_one():
+    def effects(deaths):
+        died = np.arange(100)[:, None] < [10, 30, deaths]
+        frame = pd.DataFrame({"cluster": np.tile([0, 1, 2], 100), "died": died.ravel()})
+        return exact_findings(frame, Column("died", "outcome")).effects[0].estimates
+
+    assert np.isnan(effects(1).value).tolist() == [False, True]
+    np.testing.assert_allclose(effects(1), effects(4))

@@ -33,7 +33,7 @@ def test_a_curve_is_the_pooled_one_at_each_of_its_times(days):
         expected = kaplan_meier(own["days"], own["died"], curve.times)
         for name, found in zip(("survival", "low", "high"), curve.survival, strict=True):
             np.testing.assert_allclose(found, expected[name], atol=1e-6)
-        assert abs(curve.at_risk - expected["at_risk"]).max() <= 2
+        assert (curve.at_risk - expected["at_risk"]).between(0, 4).all()
         assert len(curve.times) > own["died"].sum() / 8
         assert curve.median[0] == expected["median"][0]
         assert curve.times[curve.survival.value <= 0.5].min(initial=np.inf) == curve.median[0]

@@ -69,7 +69,9 @@ def test_a_number_too_large_to_sum_is_named():
 def test_a_quartile_that_the_grid_cannot_give_is_left_out_until_a_range_is_declared():
     rng, frame = dealt(5)
     frame["year"] = rng.integers(2010, 2025, len(frame))
-    assert np.isnan(exact_findings(frame, Column("year")).variables[0].quartiles).all()
+    found = exact_findings(frame, Column("year"))
+    assert np.isnan(found.variables[0].quartiles).all()
+    assert "quartiles of 'year', which need a declared low and high" in found.notes[-1]
     [declared] = exact_findings(frame, Column("year", low=1990, high=2030)).variables
     assert declared.quartiles[-1].tolist() == frame["year"].quantile([0.25, 0.5, 0.75]).tolist()
 

@@ -210,6 +210,7 @@ def test_described_columns_times_and_blanks_are_read_apart_from_the_features(tmp
         ("died,outcome,number,,,,,,t,\nt,time,,,,,,,,", "the type category and the levels no"),
         ("died,outcome,category,no|yes,,,,,x,", "no column of that name has the role time"),
         ("died,outcome,category,no|yes,,,never,,,", "give one of its levels"),
+        ("s,outcome,category,Deceased|Living,,,,,t,\nt,time,,,,,,,,", "levels as Living.Deceased"),
         ("dose,describe,number,,,,none,,,", "give a number"),
         ("died,outcome,category,no|yes,,,,,,yes", "cannot be a covariate"),
         ("age,describe,,,,,,,,maybe", "adjust: got 'maybe'"),

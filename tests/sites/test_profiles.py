@@ -279,6 +279,29 @@ def test_a_patient_who_is_listed_twelve_times_is_not_given_away(fedsc):
     assert set(read("table1", "all").query('level == "\'=now"')["n"].dropna()) == {0}
 
 
+@pytest.mark.slow
+def test_nor_is_one_in_a_table_of_yes_and_no(fedsc):
+    rng = np.random.default_rng(0)
+    flags = rng.random((300, 6)) < np.where(np.arange(300) % 2, 0.9, 0.1)[:, None]
+    frame = pd.DataFrame(flags * 1, columns=list("abcdef")).assign(age=rng.normal(60, 9, 300))
+    pd.concat([frame, *[frame[:1].assign(cd4=187.3)] * 12]).to_csv("a.csv", index=False)
+    rows = [*(f"{name},feature" for name in "abcdef"), "age,describe", "cd4,describe"]
+    Path("columns.csv").write_text("\n".join(["name,role", *rows]))
+    fedsc(f"cluster a.csv {DESIGN} --out all")
+    assert "187.3" not in Path("all/table1.csv").read_text()
+
+
+def test_the_bic_does_not_tell_the_size_of_a_hidden_cluster(fedsc):
+    frame = patients(9)
+    young, old = frame[frame["age"] < 50][:100], frame[frame["age"] > 70][:3]
+    pd.concat([young, old]).to_csv("d.csv", index=False)
+    text = fedsc("predict server/model.h5 d.csv --out d.labels.csv --findings own")
+    assert "clusters of 100, a few records" in text
+    fit = read("fit", "own").iloc[-1]
+    parameters = read_file(Path("server/model.h5"), None)[0]["series_classes"][-1, 1]
+    assert round(np.exp((fit["bic"] + 2 * fit["log_likelihood"]) / parameters)) == 100
+
+
 def test_a_new_hospital_gets_its_findings_from_the_model_alone(fedsc):
     patients(9).to_csv("d.csv", index=False)
     predict = "predict server/model.h5 d.csv --out d.labels.csv --findings"

@@ -19,7 +19,7 @@ from fedsc.findings.cohort import Cohort
 from fedsc.findings.intervals import QUANTILE, Z
 from fedsc.findings.likelihoods import Expansion
 from fedsc.findings.plan import Plan
-from fedsc.findings.results import Effects, Estimates
+from fedsc.findings.results import Effects, Estimates, Variable
 from fedsc.findings.small_cells import ALL, FEWEST, rounded
 from fedsc.findings.sums import Part, to_fixed, to_float
 from fedsc.numerics.points import Array
@@ -125,7 +125,7 @@ def _expansion(
 ) -> tuple[Expansion, float]:
     """Also the ridge that gives the site's own estimates."""
     width = design.shape[1]
-    zeros = Expansion(*(np.zeros((width,) * order) for order in (1, 1, 2, 3)))
+    zeros = Expansion(*(np.zeros((width,) * order) for order in (1, 1, 2, 2, 3)))
     if regression.measure == DIFFERENCE:
         return zeros._replace(score=_centred(outcome) @ design, information=design.T @ design), 1e-6
     if regression.measure == HAZARD_RATIO and outcome.any():
@@ -137,15 +137,15 @@ def _expansion(
 
 def _polynomial(expansion: Expansion, scales: Array, is_cubic: bool) -> Part:
     """The score's terms in the covariates' own units, which are the same at every site."""
-    centre, score, information, skew = expansion
+    centre, score, information, slope, skew = expansion
     squares = np.outer(scales, scales)
     terms = {
         "target": (score + information @ centre) * scales,
         "information": information * squares,
     }
     if is_cubic:
-        terms["constant"] = terms["target"] - (skew @ centre @ centre) * scales / 2
-        terms["linear"] = (information - skew @ centre) * squares
+        terms["constant"] = (score + slope @ centre - skew @ centre @ centre / 2) * scales
+        terms["linear"] = (slope - skew @ centre) * squares
         terms["skew"] = skew * np.multiply.outer(squares, scales)
     return {name: to_fixed(array) for name, array in terms.items()}
 
@@ -160,7 +160,7 @@ def _residuals(design: Array, outcome: Array, labels: Array, clusters: int) -> A
 
 def _heterogeneity(expansion: Expansion, ridge: float, has_cluster: Array) -> Part:
     """For Cochran's Q: the site's own estimate b of each cluster's effect, with its weight w."""
-    centre, score, information, _ = expansion
+    centre, score, information = expansion[:3]
     own = slice(len(has_cluster) - 1)
     covariance = np.linalg.inv(information + ridge * np.eye(len(centre)))
     precisions = 1 / covariance.diagonal()[own]
@@ -173,12 +173,14 @@ def _heterogeneity(expansion: Expansion, ridge: float, has_cluster: Array) -> Pa
     return {"weighted": to_fixed(sums), "sites": counts.astype(np.int64)}
 
 
-def pooled(regression: Regression, total: Part, withheld: Array) -> Effects:
-    """`withheld` are the clusters of which nothing may be said about this outcome."""
-    clusters = len(withheld)
-    coefficients, variances = (array[: clusters - 1] for array in _solve(total))
+def pooled(regression: Regression, total: Part, outcome: Variable, sizes: Array) -> Effects:
+    """`outcome` and the clusters' `sizes` are as Table 1 shows them. What it hides stays hidden."""
+    coefficients, variances = (array[: len(sizes) - 1] for array in _solve(total))
+    needed = {HAZARD_RATIO: [1], ODDS_RATIO: [0, 1], DIFFERENCE: [0]}[regression.measure]
+    too_few = total["people"][:, needed].min(axis=1) < FEWEST
     if regression.measure == DIFFERENCE:
-        residual_variance, freedom = _residual_variance(total)
+        too_few |= np.isnan(outcome.estimates.value[:ALL, 0])
+        residual_variance, freedom = _residual_variance(total, too_few | np.isnan(outcome.sd[:ALL]))
         errors = np.sqrt(residual_variance * variances)
         half = stdtrit(freedom, QUANTILE) * errors
         with np.errstate(divide="ignore", invalid="ignore"):  # an outcome may be constant
@@ -187,8 +189,6 @@ def pooled(regression: Regression, total: Part, withheld: Array) -> Effects:
         half = Z * np.sqrt(variances)
         p = 2 * ndtr(-abs(coefficients) / np.sqrt(variances))
 
-    needed = {HAZARD_RATIO: [1], ODDS_RATIO: [0, 1], DIFFERENCE: [0]}[regression.measure]
-    too_few = withheld | (total["people"][:, needed] < FEWEST).any(axis=1)
     shown = np.where(too_few[1:] | too_few[0] | np.isnan(coefficients), np.nan, 1)
     ends = (shown * end for end in (coefficients, coefficients - half, coefficients + half))
     with np.errstate(over="ignore"):
@@ -198,11 +198,17 @@ def pooled(regression: Regression, total: Part, withheld: Array) -> Effects:
         level="" if regression.level is None else regression.outcome.levels[regression.level],
         measure=regression.measure,
         model=regression.model,
-        records=int(rounded(total["records"].sum(), 10)),
+        records=_about(total["records"].sum(axis=1), sizes),
         estimates=estimates,
         p=shown * p,
         i2=shown * _i2(total),
     )
+
+
+def _about(used: Array, sizes: Array) -> int:
+    """The records that a model used. A few that it left out of a cluster do not show."""
+    unused = np.where(sizes - used < 2 * FEWEST, 0, rounded(sizes - used))
+    return int(rounded(np.nansum(sizes - unused), 10))
 
 
 def _whitening(information: Array) -> tuple[Array, Array]:
@@ -240,8 +246,14 @@ def _solve(total: Part) -> tuple[Array, Array]:
     return np.where(is_determined, axes @ place, np.nan), np.where(is_determined, variances, np.nan)
 
 
-def _residual_variance(total: Part) -> tuple[float, int]:
-    """Of a linear regression, with its degrees of freedom."""
+def _residual_variance(total: Part, hidden: Array) -> tuple[float, float]:
+    """Of a linear regression, with its degrees of freedom.
+
+    It would give away the spread of the `hidden` clusters, so then it is that of the others.
+    """
+    if total["records"][hidden].any():
+        left, freedom = to_float(total["residuals"])[:, ~hidden].sum(axis=1)
+        return (left / freedom if freedom >= 1 else np.nan), freedom
     explained = to_float(total["target"]) @ _whitening(to_float(total["information"]))[0]
     freedom = int(total["freedom"][0]) - len(explained)
     left = max(to_float(total["squares"])[0] - explained @ explained, 0)

@@ -13,11 +13,12 @@ from fedsc.findings.results import Findings, Variable
 from fedsc.findings.small_cells import ALL, FEWEST, hidden_rows, rounded_sizes
 from fedsc.findings.sums import Sums
 from fedsc.numerics.points import Array
+from fedsc.readers.names import listed
 
 _HIDING = (
     f"A dash hides a figure that rests on fewer than {FEWEST} people, or from which one would "
     "follow by subtraction. All other counts, means and deviations are exactly those of the pooled "
-    "records."
+    "records. Quartiles are of the values rounded to about three digits."
 )
 
 
@@ -44,6 +45,7 @@ def site_sizes(sums: Sums) -> Array:
 
 def pooled(plan: Plan, total: Sums, sizes_by_site: Mapping[str, Array]) -> Findings:
     records, people = total["sizes"]["records"][:, 0], total["sizes"]["people"][:, 0]
+    sizes = np.where(hidden_rows(people), np.nan, with_total(records))
     variables = _variables(plan, total, FEWEST)
     curves = [
         survival.pooled(
@@ -53,23 +55,31 @@ def pooled(plan: Plan, total: Sums, sizes_by_site: Mapping[str, Array]) -> Findi
         if (time := plan.follow_ups.get(outcome.name))
     ]
     by_name = {variable.column.name: variable for variable in variables}
-    regressions, notes = [], [_HIDING, *plan.notes]
-    for number, regression in enumerate(_regressions(plan)):
-        withheld = np.zeros(plan.clusters, bool)
-        if regression.level is None:  # a difference from cluster 0 would give a hidden mean away
-            withheld = np.isnan(by_name[regression.outcome.name].estimates.value[:ALL, 0])
-        regressions.append(effects.pooled(regression, total[f"regression {number}"], withheld))
+    regressions = [
+        effects.pooled(each, total[f"regression {number}"], by_name[each.outcome.name], sizes[:ALL])
+        for number, each in enumerate(_regressions(plan))
+    ]
+    notes = [_HIDING, *plan.notes]
+    if coarse := [variable.column.name for variable in variables if variable.needs_range]:
+        notes.append(
+            f"Left out: quartiles of {listed(coarse)}, which need a declared low and high."
+        )
     if len(regressions) < len(effects.regressions(plan)):
         notes.append(f"Left out: effects whose model has over {MOST_COEFFICIENTS} coefficients.")
     return Findings(
-        sizes=np.where(hidden_rows(people), np.nan, with_total(records)),
+        sizes=sizes,
         site_sizes=dict(sizes_by_site),
         variables=variables,
         notes=notes,
         survival=curves,
         effects=regressions,
         covariates=plan.covariates,
-        fit=[fit.pooled(n, free, total[f"mixture {n}"]) for n, free in plan.mixtures.items()],
+        fit=[
+            fit.pooled(
+                classes, parameters, total[f"mixture {classes}"], int(np.nansum(sizes[:ALL]))
+            )
+            for classes, parameters in plan.mixtures.items()
+        ],
     )
 
 

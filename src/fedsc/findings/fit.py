@@ -22,15 +22,16 @@ def site_sums(classes: int, cohort: Cohort) -> Part:
     }
 
 
-def pooled(classes: int, parameters: int, total: Part) -> Fit:
+def pooled(classes: int, parameters: int, total: Part, shown: int) -> Fit:
+    """BIC counts the records `shown` in Table 1, or it would tell a hidden cluster's size."""
     log_likelihood, entropy, *sizes = to_float(total["sums"]).tolist()
     records = round(sum(sizes))
-    if is_few(total["people"].sum()) or not records:
+    if not shown:
         return Fit(classes, *[math.nan] * 4)
     return Fit(
         clusters=classes,
         log_likelihood=log_likelihood,
-        bic=parameters * math.log(records) - 2 * log_likelihood,
+        bic=parameters * math.log(shown) - 2 * log_likelihood,
         entropy=1 - entropy / (records * math.log(classes)) if classes > 1 else 1,
         smallest_share=math.nan if is_few(total["people"]).any() else min(sizes) / records,
     )

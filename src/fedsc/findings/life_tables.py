@@ -1,8 +1,7 @@
 """Survival under differential privacy: a life table of a few intervals, which noise can bear.
 
-A table counts the events in each interval, and then those who leave without one at the start of
-each interval, or after the last. Someone who is censored part of the way through an interval counts
-in part at its start and in part at its end.
+A table has three cells for each interval: the events, and two for those who are censored in it, who
+count in part as leaving at its start and in part at its end. A last cell has those who outlast all.
 """
 
 import numpy as np
@@ -18,7 +17,8 @@ from fedsc.readers.columns import Column
 
 _EDGES = np.array([0, 1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])  # of the declared high
 _INTERVALS = len(_EDGES) - 1
-WIDTH = 2 * _INTERVALS + 1
+WIDTH = 3 * _INTERVALS + 1
+_EVENT, _AT_START, _AT_END = range(3)
 _CLEAR = 3  # deviations of its noise, that the number still followed must exceed
 
 
@@ -27,12 +27,17 @@ def rows(outcome: Column, time: Column, cohort: Cohort) -> Array:
     edges, levels, times = _edges(time), cohort.values[outcome.name], cohort.values[time.name]
     known = np.flatnonzero(~np.isnan(levels + times))
     times, has_event = times[known].clip(0, edges[-1]), levels[known] == outcome.event
-    interval = (np.searchsorted(edges, times) - 1).clip(0)
-    passed = (times - edges[interval]) / np.diff(edges)[interval]
     table = np.zeros((len(levels), WIDTH))
-    table[known, interval] = has_event
-    table[known, _INTERVALS + interval] = ~has_event * (1 - passed)
-    table[known, _INTERVALS + interval + 1] = ~has_event * passed
+    # An event on an edge ends the interval before it, but a censoring there has outlasted that.
+    interval = (np.searchsorted(edges, times[has_event]) - 1).clip(0)
+    table[known[has_event], 3 * interval + _EVENT] = 1
+    outlasts = ~has_event & (times == edges[-1])
+    table[known[outlasts], -1] = 1
+    censored = ~has_event & ~outlasts
+    interval = np.searchsorted(edges, times[censored], "right") - 1
+    passed = (times[censored] - edges[interval]) / np.diff(edges)[interval]
+    table[known[censored], 3 * interval + _AT_START] = 1 - passed
+    table[known[censored], 3 * interval + _AT_END] = passed
     return table
 
 
@@ -49,12 +54,12 @@ def _edges(time: Column) -> Array:
 
 
 def _curve(table: Array, edges: Array, ticks: Array, noise: float) -> Curve:
-    # Which of the table's cells make up those at risk in each interval, and those who survive it.
-    later = np.triu(np.ones((_INTERVALS, _INTERVALS + 1)), 1)
-    surviving = np.hstack((later[:, :-1], later))
-    entering = surviving + np.eye(_INTERVALS, WIDTH)
-    # And those who are followed up to each edge. The first has everyone.
-    following = np.vstack((np.ones(WIDTH), entering[1:], surviving[-1]))
+    # Which cells make up those followed up to each edge, those who survive each interval, and
+    # those at risk in it.
+    cells, starts = np.arange(WIDTH), 3 * np.arange(_INTERVALS + 1)[:, None]
+    following = cells >= starts
+    surviving = (cells >= starts[:-1] + _AT_END).astype(float)
+    entering = surviving + (cells == starts[:-1] + _EVENT)
 
     followed = following @ table
     is_clear = followed >= np.maximum(_CLEAR * noise * np.sqrt(following.sum(axis=1)), FEWEST)

@@ -3,7 +3,8 @@
 Each site has its own intercept or baseline hazard, so the pooled log-likelihood is the sum of the
 sites'. A site fits the model alone, and sends the Taylor expansion about that fit. With a quadratic
 alone, the total would be the inverse-variance mean of the sites' fits, which shrinks effects where
-sites have few events. The cubic term removes most of that.
+sites have few events. The cubic term removes most of that. Half of the rest goes when the quadratic
+term is averaged over the coefficients that the site finds plausible, where the pooled fit will lie.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from scipy.special import expit, log_expit
 from fedsc.numerics.points import Array
 
 RIDGE = 0.15  # the precision of a weak prior on each coefficient, which keeps a site's fit finite
+_SPREAD = 0.5  # of the fit's covariance, over which the information is averaged
 _MOST_STEPS = 100
 _TOLERANCE = 1e-9
 _NUDGE = 1e-4  # of a coefficient, for the third derivatives
@@ -31,11 +33,12 @@ Likelihood = Callable[[Array], Derivatives]
 
 
 class Expansion(NamedTuple):
-    """About `centre`, the score at centre + d is score − information·d − ½ skew·d·d."""
+    """About `centre`, the score at centre + d is about score − slope·d − ½ skew·d·d."""
 
     centre: Array
     score: Array
-    information: Array
+    information: Array  # at the centre
+    slope: Array  # the information, averaged around the centre
     skew: Array  # (coefficients,) × 3
 
 
@@ -89,7 +92,12 @@ def expand(likelihood: Likelihood, width: int) -> Expansion:
         for nudge in _NUDGE * np.eye(width)
     ]
     _, score, information = likelihood(centre)
-    return Expansion(centre, score, information, np.array(skew))
+    covariance = np.linalg.inv(information + RIDGE * np.eye(width))
+    slope = information.copy()
+    for step in np.linalg.cholesky(_SPREAD * covariance).T:
+        slope += (likelihood(centre + step).information + likelihood(centre - step).information) / 2
+        slope -= information
+    return Expansion(centre, score, information, slope, np.array(skew))
 
 
 def _fit(likelihood: Likelihood, width: int) -> Array:

@@ -137,9 +137,8 @@ def _category(column: Column, counts: Array, sizes: Array, noise: Array) -> Vari
     gaps = counts[:, -1].clip(0, sizes)[:, None]
     shown = _whole(np.hstack((shares * (sizes[:, None] - gaps), gaps)))
     estimates = intervals.of_shares(shares, n, spread)
-    return Variable(
-        column, shown, estimates, n[:, 0] * np.nan, np.full((len(n), 3), np.nan), spread
-    )
+    sd, quartiles = np.full(len(n), np.nan), np.full((len(n), 3), np.nan)
+    return Variable(column, shown, estimates, sd, quartiles, spread, noise[ALL])
 
 
 def _number(column: Column, counts: Array, sums: Noisy, sizes: Array, noise: Noisy) -> Variable:
@@ -164,7 +163,8 @@ def _number(column: Column, counts: Array, sums: Noisy, sizes: Array, noise: Noi
     present = counts[:, 0].clip(0, sizes)
     shown = _whole(np.column_stack((present, sizes - present)))
     quartiles = np.full((len(n), 3), np.nan)
-    return Variable(column, shown, estimates, half * sd, quartiles, half * mean_noise[:, None])
+    spread = half * mean_noise[:, None]
+    return Variable(column, shown, estimates, half * sd, quartiles, spread, count_noise[ALL])
 
 
 def _clear_of(n: Array, noise: Array) -> Array:

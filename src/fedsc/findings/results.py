@@ -28,6 +28,8 @@ class Variable:
     sd: Array  # (rows,)
     quartiles: Array  # (rows, 3)
     noise: Array  # (rows, 1 or levels): the standard deviation that noise adds to an estimate
+    count_noise: float = 0  # the same, to a count of all clusters
+    needs_range: bool = False  # whether its grid was too coarse for a quartile
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from fedsc.findings.cohort import Cohort
 from fedsc.findings.grids import round_times
 from fedsc.findings.intervals import Z
 from fedsc.findings.results import Curve, Estimates, Survival
-from fedsc.findings.small_cells import ALL, FEWEST, ROUNDING, rounded
+from fedsc.findings.small_cells import ALL, FEWEST, ROUNDING
 from fedsc.findings.sums import Part
 from fedsc.numerics.points import Array
 from fedsc.readers.columns import Column
@@ -73,8 +73,7 @@ def _curve(counts: Part, grid: Array, ticks: Array, size: int) -> Curve:
 
     # Exact numbers at risk would show each single person who was censored between two times.
     unit = ROUNDING * round(at_risk[0] / people[0])
-    about = size - rounded(size - at_risk, unit)
-    about = np.where(about < FEWEST, about + unit, about).clip(max=size)
+    about = size - (size - at_risk) // unit * unit
     at_ticks = np.where(is_followed, about, np.where(at_risk > 0, np.nan, 0))[tick_places]
 
     def reached(curve: Array) -> float:

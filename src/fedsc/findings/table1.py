@@ -11,7 +11,7 @@ from fedsc.numerics.points import Array
 from fedsc.readers.columns import Column
 
 _QUARTILES = np.array([0.25, 0.5, 0.75])
-_COARSEST_STEP = 0.2  # of the grid at a quartile, in standard deviations and relative to its size
+_COARSEST_STEP = 0.3  # of the grid at a quartile, in standard deviations and relative to its size
 
 
 def site_sums(column: Column, cohort: Cohort, grid: Array | None) -> Part:
@@ -71,13 +71,17 @@ def pooled(column: Column, total: Part, grid: Array | None, sizes: Array, fewest
             for histogram, variance in zip(with_total(total["histogram"]), variances, strict=True)
         ]
     )
-    if fewest > 1:  # a quartile needs that many people on either side
-        beyond = np.outer(people[:, 0], np.minimum(_QUARTILES, 1 - _QUARTILES))
-        quartiles[(beyond < fewest) | no_row[:, None]] = np.nan
+    beyond = np.outer(people[:, 0], np.minimum(_QUARTILES, 1 - _QUARTILES))
+    has_enough = (beyond >= fewest) & ~no_row[:, None]  # people on either side of a quartile
+    needs_range = bool(np.isnan(quartiles[has_enough]).any())
+    if fewest > 1:
+        quartiles[~has_enough] = np.nan
     means[no_mean | no_row] = np.nan
     variances[no_sd | no_row] = np.nan
-    estimates = intervals.of_means(column, means, variances, np.where(n > 1, n, np.nan))
-    return Variable(column, counts, estimates, np.sqrt(variances), quartiles, np.zeros((rows, 1)))
+    # The interval is hidden with n, which would follow from it.
+    estimates = intervals.of_means(column, means, variances, np.where(n > 1, counts[:, 0], np.nan))
+    sd, noise = np.sqrt(variances), np.zeros((rows, 1))
+    return Variable(column, counts, estimates, sd, quartiles, noise, needs_range=needs_range)
 
 
 def _means_and_variances(moments: Array, n: Array) -> tuple[Array, Array]:

@@ -20,6 +20,8 @@ Transform = Literal["none", "log", "log1p", "sqrt"]
 UNCLUSTERED = ("outcome", "describe", "time")  # their values are read, but reach no method
 WITH_VALUES = ("feature", *UNCLUSTERED)
 
+_NO_EVENTS = ("alive", "living", "survived", "survivor", "censored")
+
 RARE = 5  # a word in fewer records could point to them
 ANY_RARE_WORD = "*"  # as a missing code
 
@@ -82,6 +84,11 @@ class Column:
             return (
                 "has a time, which only a yes-or-no outcome can; give it the role outcome, the "
                 "type category and the levels no|yes, which also read 0 and 1"
+            )
+        if self.time and level_key(self.levels[self.event]) in _NO_EVENTS:
+            turned = "|".join(reversed(self.levels))
+            return (
+                f"would have {self.levels[self.event]!r} as its event; list its levels as {turned}"
             )
         if self.role == "time" and (self.levels or (self.low or 0) < 0 or (self.high or 1) < 0):
             return "is a follow-up time; make it a number, whose range starts at 0 or later"

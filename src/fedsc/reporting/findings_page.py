@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedsc.findings.effects import DIFFERENCE
+from fedsc.findings.intervals import Z
 from fedsc.findings.results import Curve, Effects, Findings, Survival, Variable
 from fedsc.numerics.points import Array
 from fedsc.readers.columns import Column
@@ -88,7 +89,9 @@ def _shares(variable: Variable, sizes: Array) -> Array:
 
 def _differences(variable: Variable, sizes: Array) -> Array:
     """(clusters, levels): standardised mean differences from the other clusters that have one."""
-    means, variances = variable.estimates.value[:-1], variable.sd[:-1, None] ** 2
+    # Where noise drowns a cluster's deviation, that of all clusters stands in.
+    deviations = np.where(np.isnan(variable.sd), variable.sd[-1], variable.sd)
+    means, variances = variable.estimates.value[:-1], deviations[:-1, None] ** 2
     if variable.column.levels:
         means = _shares(variable, sizes)[:-1]
         variances = means * (1 - means)
@@ -163,13 +166,16 @@ def _beneath_a_mean(variable: Variable, decimals: int) -> Iterator[Row]:
         ]
         yield Row("median [quartiles]", cells, style="inner")
     if (variable.noise > 0).any():
-        cells = [f"±{fixed(1.96 * x, decimals)}" if x > 0 else DASH for x in variable.noise[:, 0]]
+        halves = Z * variable.noise[:, 0]
+        decimals = max(decimals, wording.decimals_for(np.fmin.reduce(halves), 1))
+        cells = [f"±{fixed(half, decimals)}" if half > 0 else DASH for half in halves]
         yield Row("noise on the mean", cells, style="inner muted")
 
 
 def _missing(variable: Variable, sizes: Array) -> Iterator[Row]:
     missing = variable.counts[:, -1]
-    if (missing != 0)[~np.isnan(sizes)].any():
+    is_noise = variable.count_noise and not missing[-1] > 3 * variable.count_noise
+    if (missing != 0)[~np.isnan(sizes)].any() and not is_noise:
         cells = _counts(missing, missing / sizes.clip(1), np.ones(len(sizes), bool))
         yield Row("missing", cells, style="inner muted")
 
@@ -235,8 +241,6 @@ def _forests(all_effects: list[Effects]) -> Iterator[dict[str, Any]]:
     """One for each outcome, with its models beside each other."""
     for (outcome, level), group in groupby(all_effects, lambda each: (each.outcome, each.level)):
         models = list(group)
-        if all(np.isnan(effects.estimates.value).all() for effects in models):
-            continue
         axis = ForestAxis.of(models)
         yield {
             "name": f"{wording.title(outcome)}: {level}" if level else wording.with_unit(outcome),

@@ -10,7 +10,8 @@ from fedsc.findings.cohort import Cohort
 from fedsc.findings.plan import Plan
 from fedsc.methods.fed_sc_plus import series
 from fedsc.methods.fed_sc_plus.scoring import Scaled
-from fedsc.numerics.points import Array, as_points
+from fedsc.numerics.points import Array, as_points, dense
+from fedsc.numerics.standardising import few_valued
 from fedsc.readers import Table
 from fedsc.readers.columns import Column
 from fedsc.readers.names import listed
@@ -98,6 +99,9 @@ def exact_cohort(
     """`state` and `scorer` are the site's state and its reply, or both a model."""
     points = as_points(table.points, study.is_table)
     joints = series.log_joints(Scaled.of(points, state, scorer), scorer) if plan.mixtures else {}
+    if study.is_table and table.unclustered is not None and few_valued(dense(points)).all():
+        # Different people have equal features, but a copy also has equal outcomes and the like.
+        points = np.hstack((dense(points), table.unclustered))
     return Cohort.of(plan, table, labels, people_behind(points, table.donors, study.kind), joints)
 
 

@@ -33,6 +33,9 @@ def announce_findings(out: Path, findings: Findings) -> None:
     sizes = ", ".join("a few" if np.isnan(n) else f"{n:,.0f}" for n in findings.sizes[:-1])
     sites = counted(len(findings.site_sizes), "site")
     print(f"Wrote {out / _PAGE}, and beside it {tables}: clusters of {sizes} records, at {sites}")
+    for outcome in (variable.column for variable in findings.variables):
+        if outcome.role == "outcome" and len(outcome.levels) == 2:
+            print(f"The event of {outcome.name!r} is {outcome.levels[outcome.event]!r}.")
     for note in findings.notes:
         if note.startswith("Left out"):
             print(note)
