@@ -71,7 +71,7 @@ def test_a_quartile_that_the_grid_cannot_give_is_left_out_until_a_range_is_decla
     frame["year"] = rng.integers(2010, 2025, len(frame))
     found = exact_findings(frame, Column("year"))
     assert np.isnan(found.variables[0].quartiles).all()
-    assert "quartiles of 'year', which need a declared low and high" in found.notes[-1]
+    assert "quartiles of 'year', whose grid is too coarse" in found.notes[-1]
     [declared] = exact_findings(frame, Column("year", low=1990, high=2030)).variables
     assert declared.quartiles[-1].tolist() == frame["year"].quantile([0.25, 0.5, 0.75]).tolist()
 

@@ -1,8 +1,9 @@
 """One site's labelled records, and how to count them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -54,29 +55,30 @@ class Cohort:
     def count_records(self, cells: Array, width: int) -> Array:
         """(clusters, width): the records in each cell. `cells` has each record's, or -1."""
         inside = cells >= 0
-        return self._counts(self.labels[inside], cells[inside], width)
+        places = self.labels[inside] * np.int64(width) + cells[inside]
+        return np.bincount(places, minlength=self.clusters * width).reshape(self.clusters, width)
 
     def count_people(self, cells: Array, width: int) -> Array:
         """(clusters + 1, width): the different people in each cell, and last in any cluster."""
-        inside = cells >= 0
         if self._all_differ:
             return with_total(self.count_records(cells, width))
-        rows = np.column_stack((self.labels, cells, self.people))[inside]
-        labels, in_cluster, _ = np.unique(rows, axis=0).T
-        anywhere, _ = np.unique(rows[:, 1:], axis=0).T
-        by_cluster = self._counts(labels, in_cluster, width)
-        return np.vstack((by_cluster, np.bincount(anywhere, minlength=width)))
+        counts = np.zeros((self.clusters + 1, width), np.int64)
+        for row, inside in enumerate(self._rows(cells)):
+            pairs = np.unique(self.people[inside] * np.int64(width) + cells[inside])
+            counts[row] = np.bincount(pairs % width, minlength=width)
+        return counts
 
-    def count_people_once(self, cells: Array, width: int, where: str) -> Array:
+    def count_people_once(
+        self, cells: Array, width: int, where: Literal["first", "last", "only"]
+    ) -> Array:
         """As `count_people`, but a person counts only in one of their cells.
 
-        `where` is `first`, `last`, or `only`, for which a person in several counts in none.
+        With `only`, a person who is in several counts in none.
         """
         if self._all_differ:
             return with_total(self.count_records(cells, width))
         counts = np.zeros((self.clusters + 1, width), np.int64)
-        for row, members in enumerate((*np.equal.outer(range(self.clusters), self.labels), True)):
-            inside = members & (cells >= 0)
+        for row, inside in enumerate(self._rows(cells)):
             people = np.unique_inverse(self.people[inside]).inverse_indices
             first = np.full(people.max(initial=-1) + 1, width)
             last = np.zeros_like(first)
@@ -90,9 +92,11 @@ class Cohort:
     def _all_differ(self) -> bool:
         return len(np.unique(self.people)) == len(self.people)
 
-    def _counts(self, labels: Array, cells: Array, width: int) -> Array:
-        counts = np.bincount(labels * np.int64(width) + cells, minlength=self.clusters * width)
-        return counts.reshape(self.clusters, width)
+    def _rows(self, cells: Array) -> Iterator[Array]:
+        """Which records have a cell: those of each cluster, and then all."""
+        for cluster in range(self.clusters):
+            yield (cells >= 0) & (self.labels == cluster)
+        yield cells >= 0
 
 
 def cells_of(column: Column, values: Array) -> Array:

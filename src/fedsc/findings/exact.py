@@ -62,7 +62,8 @@ def pooled(plan: Plan, total: Sums, sizes_by_site: Mapping[str, Array]) -> Findi
     notes = [_HIDING, *plan.notes]
     if coarse := [variable.column.name for variable in variables if variable.needs_range]:
         notes.append(
-            f"Left out: quartiles of {listed(coarse)}, which need a declared low and high."
+            f"Left out: quartiles of {listed(coarse)}, whose grid is too coarse. They need a "
+            "declared low and high, or fewer columns."
         )
     if len(regressions) < len(effects.regressions(plan)):
         notes.append(f"Left out: effects whose model has over {MOST_COEFFICIENTS} coefficients.")

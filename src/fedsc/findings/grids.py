@@ -14,6 +14,7 @@ from fedsc.numerics.points import Array
 
 _FARTHEST = 1e9  # from 0, where no range is known
 _DECADES, _OPEN_DECADES = 5, 12  # by which the steps get finer towards 0, with and without a range
+_MOST_WHOLE = 255  # whole numbers up to here, such as counts and pixels, are on every grid
 _MOST_DAYS = 10_000
 _MOST_OWN_POINTS = 10_001
 _SLACK = 1e-9  # for values that went through a transform and back
@@ -31,6 +32,7 @@ def decimal_grid(low: float | None, high: float | None, digits: int = 3) -> Arra
         high = max(_FARTHEST, low + _FARTHEST)
     coarsest = Decimal((high - low) / 2).adjusted() - digits + 1
     parts = [np.array([-np.inf, low, high, np.inf]), _multiples(low, high, coarsest)]
+    parts.append(_multiples(max(low, 0), min(high, _MOST_WHOLE), 0))
     for exponent in range(coarsest - decades, coarsest):
         reach = float(f"1e{exponent + digits}")
         parts.append(_multiples(max(low, -reach), min(high, reach), exponent))

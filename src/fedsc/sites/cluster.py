@@ -88,7 +88,7 @@ def cluster(
         with replacing_together(out, earlier, inputs=[like] if like else []) as staging:
             if study.is_table and not is_given:
                 _record_columns(staging / record.name, record, study)
-            verdict = report(staging, sharing, steadiness, notes.lines(), None, findings)
+            verdict = report(staging, sharing, steadiness, notes, None, findings)
             write_findings(staging, findings, stored_verdict(staging))
             add_true_sizes(staging, study, findings)
             if verdict.verdict == "none":

@@ -66,7 +66,7 @@ def combine(
 
         earlier = [path.name for path in out.glob(f"*{_REPLY}")] + outdated(out, id_)
         with replacing_together(out, earlier, inputs=[like] if like else []) as staging:
-            verdict = report(staging, sharing, steadiness, notes.lines(), id_)
+            verdict = report(staging, sharing, steadiness, notes, id_)
             about = Combination(id_, tuple(received), verdict.verdict, verdict.n_clusters)
             added = sharing.for_replies() | _keys(received)
             for site, name in names.items():

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedsc.atomic import write_text
 from fedsc.csv_files import write_csv
-from fedsc.errors import progress
+from fedsc.errors import Notes, progress
 from fedsc.findings.results import Findings
 from fedsc.methods.fed_sc_plus.counting import Evidence
 from fedsc.methods.fed_sc_plus.server import count_evidence
@@ -40,15 +40,18 @@ def report(
     out: Path,
     sharing: Sharing,
     steadiness: Stability | None,
-    warnings: Sequence[str],
+    notes: Notes,
     combination: str | None = None,
     findings: Findings | None = None,
 ) -> Verdict:
-    """Writes the page, the verdict, the markers and the model. Only `cluster` has `findings`."""
+    """Writes the page, the verdict, the markers and the model.
+
+    `notes` have the command's warnings so far. Only `cluster` has `findings` yet.
+    """
     study, found = sharing.study, sharing.found
     evidence = _evidence(found)
     progress("writing the report")
-    verdict = judge(found, steadiness, evidence)
+    verdict, model = judge(found, steadiness, evidence), sharing.model()
     markers = [] if verdict.verdict == "none" else find_markers(found)
     markers = [marker for marker in markers if not sharing.tiny[marker.cluster]]
     facts = {
@@ -65,7 +68,7 @@ def report(
     page = StudyReport(
         facts={name: value for name, value in facts.items() if value},
         verdict=verdict,
-        warnings=list(warnings),
+        warnings=notes.lines(),
         pieces=found.uploaded_pieces(),
         sizes=findings.sizes[:-1] if findings else None,
         places=_places(found),
@@ -78,10 +81,10 @@ def report(
         batch=found.pool.settings.batch,
     )
     write_study_page(out / _REPORT, page)
-    if model := sharing.model():
+    if model:
         write_model(out, study, model, verdict=verdict.verdict, combination=combination or "")
     write_csv(out / _MARKERS, [field.name for field in fields(Marker)], map(astuple, markers))
-    content = asdict(verdict) | {"meaning": verdict.meaning, "warnings": list(warnings)}
+    content = asdict(verdict) | {"meaning": verdict.meaning, "warnings": notes.lines()}
     content |= {"study": study.fingerprint, "combination": combination}
     write_text(out / _VERDICT, json.dumps(content, indent=1) + "\n")
     return verdict
