@@ -18,11 +18,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 from benchmarks.accuracy import pooled_findings as pooled
 from benchmarks.accuracy.random_splits import SUPPORT_NUMBERS
 from benchmarks.common import print_row
 from fedsc.cli.main import main
+from fedsc.methods.fed_sc_plus.columns import logged
+from fedsc.methods.fed_sc_plus.scoring import Scaled
+from fedsc.methods.fed_sc_plus.series import log_joints
+from fedsc.methods.fed_sc_plus.tuning import Tuning
+from fedsc.numerics.standardising import few_valued
+from fedsc.readers.options import ReadOptions
+from fedsc.sites.model import read_model
 
 PATIENTS = Path("data/tables/support2.csv").absolute()
 STUDIES = ((5, 400), (20, 100))
@@ -142,6 +150,37 @@ def effect_figures(records: pd.DataFrame) -> Iterator[Figure]:
             yield figure("Their standard errors, relative", what, cluster, width, error, error)
 
 
+def heterogeneity_figures(records: pd.DataFrame) -> Iterator[Figure]:
+    """The records were dealt at random, so the sites do not differ."""
+    for row in pd.read_csv("server/effects.csv").itertuples():
+        yield figure("I², from 0", f"{row.outcome} {row.model}", row.cluster, row.i2, 0)
+
+
+def fit_figures(records: pd.DataFrame) -> Iterator[Figure]:
+    """Each mixture against the one that EM on the pooled records makes of it."""
+    model, study, _ = read_model(Path("server/model.h5"))
+    records.to_csv("pooled.csv", index=False)
+    with redirect_stdout(None):
+        points = study.read_records(Path("pooled.csv"), ReadOptions()).points
+    spans = study.columns.spans()
+    categories = [np.nan_to_num(points[:, span]) for column, span in spans if column.levels]
+    at = [span.start for column, span in spans if not column.levels]
+    numbers = ((logged(points, model["cofactors"]) - model["centre"]) * model["factors"])[:, at]
+    pooling = Tuning().variance_pooling
+    rounding = few_valued(points[:, at]) * model["factors"][at] ** 2 / 12
+    joints = log_joints(Scaled.of(points, model, model), model)
+    for row in pd.read_csv("server/fit.csv").itertuples():
+        start = special.softmax(joints[row.clusters], axis=1)
+        likelihood, posteriors = pooled.mixture_fit(numbers, categories, start, pooling, rounding)
+        kind = "Log-likelihood, for each record"
+        yield figure(kind, "", row.clusters, row.log_likelihood, likelihood, len(records))
+        if row.clusters > 1:
+            entropy = 1 - stats.entropy(posteriors.T, base=row.clusters).mean()
+            yield figure("Entropy", "", row.clusters, row.entropy, entropy)
+            smallest = posteriors.mean(axis=0).min()
+            yield figure("Smallest share", "", row.clusters, row.smallest_share, smallest)
+
+
 def figure(
     kind: str, what: str, cluster: object, found: float, value: float, unit: float = 1
 ) -> Figure:
@@ -150,13 +189,16 @@ def figure(
     return row | {"fedsc": found, "pooled": value, "distance": distance}
 
 
+SOURCES = table1_figures, survival_figures, effect_figures, heterogeneity_figures, fit_figures
+
+
 def exact(draws: int) -> None:
     figures = []
     for (sites, size), draw in ((study, draw) for study in STUDIES for draw in range(draws)):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             run_study(names := deal(sites, size, draw))
             records = labelled(names)
-            for source in (table1_figures, survival_figures, effect_figures):
+            for source in SOURCES:
                 figures += [
                     {"study": f"{sites} × {size}", "draw": draw} | f for f in source(records)
                 ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from scipy import special, stats
 
 
 class Effect(NamedTuple):
@@ -74,3 +75,32 @@ def effect(
             model = (sm.Logit if measure == "odds ratio" else sm.OLS)(records[outcome], design)
         fitted = model.fit(disp=False)
     return Effect(np.array(fitted.params)[: len(clusters)], np.array(fitted.bse)[: len(clusters)])
+
+
+def mixture_fit(
+    numbers: np.ndarray,
+    categories: list[np.ndarray],
+    start: np.ndarray,
+    pooling: float,
+    rounding: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """EM on the records: the log-likelihood and the (records, classes) posteriors.
+
+    `numbers` has NaN for a gap, and a category a column of 0 and 1 for each level. `start` are the
+    first posteriors. Each class's variances take the share `pooling` from all classes', and gain
+    the `rounding` of whole numbers, or a class would close in on a value that many records share.
+    """
+    seen, values, posteriors = ~np.isnan(numbers), np.nan_to_num(numbers), start
+    for _ in range(200):
+        counts = posteriors.T @ seen + 1e-9
+        means = posteriors.T @ values / counts
+        variances = posteriors.T @ values**2 / counts - means**2
+        common = np.average(variances, axis=0, weights=counts)
+        deviations = np.sqrt((1 - pooling) * variances + pooling * common + rounding + 1e-3)
+        densities = stats.norm.logpdf(values[:, None], means, deviations)
+        joints = (densities * seen[:, None]).sum(axis=2) + np.log(posteriors.mean(axis=0) + 1e-12)
+        for levels in categories:
+            tallies = posteriors.T @ levels + 1e-9
+            joints += levels @ np.log(tallies / tallies.sum(axis=1, keepdims=True)).T
+        posteriors = special.softmax(joints, axis=1)
+    return float(special.logsumexp(joints, axis=1).sum()), posteriors

@@ -39,6 +39,12 @@ def test_a_curve_is_the_pooled_one_at_each_of_its_times(days):
         assert curve.times[curve.survival.value <= 0.5].min(initial=np.inf) == curve.median[0]
 
 
+def test_between_its_times_a_curve_lags_by_four_events_at_most_towards_its_end():
+    *_, (curve, own) = curves(followed(3, whole=False))
+    deaths = [(own["died"] & (own["days"] <= time)).sum() for time in curve.times]
+    assert np.diff(deaths)[-6:-1].tolist() == [5] * 5
+
+
 def test_times_that_are_not_whole_lose_little():
     for curve, own in curves(followed(1, whole=False)):
         expected = kaplan_meier(own["days"], own["died"], curve.times)

@@ -125,6 +125,7 @@ def test_new_records_are_labelled_from_the_stored_reply(fedsc):
         "site prepare a.csv --study study.yaml --name ../a --out a",
         "cluster a.csv a.labels.csv --kind signal --clusters 3 --out .",
         "study example --out .",
+        f"{COMBINE} --out west.csv",
     ],
 )
 def test_nothing_else_is_overwritten(fedsc, command):

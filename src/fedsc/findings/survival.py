@@ -62,9 +62,8 @@ def _curve(counts: Part, grid: Array, ticks: Array, size: int) -> Curve:
         greenwood = np.cumsum(np.where(events > 0, hazards / (at_risk - events), 0))
     survival = _with_interval(np.cumprod(1 - hazards), greenwood)
 
-    tick_places = np.searchsorted(grid, ticks)
     halfway = np.flatnonzero(is_followed & (survival.value <= _HALF))[:1]
-    steps = _steps(counts, is_followed, tick_places, halfway)
+    steps = _steps(counts, is_followed, halfway)
     start = int(np.searchsorted(grid, 0))
     shown = Estimates(*(estimate[steps] for estimate in survival))
     if start not in steps:
@@ -74,7 +73,9 @@ def _curve(counts: Part, grid: Array, ticks: Array, size: int) -> Curve:
     # Exact numbers at risk would show each single person who was censored between two times.
     unit = ROUNDING * round(at_risk[0] / people[0])
     about = size - (size - at_risk) // unit * unit
-    at_ticks = np.where(is_followed, about, np.where(at_risk > 0, np.nan, 0))[tick_places]
+    at_ticks = np.where(is_followed, about, np.where(at_risk > 0, np.nan, 0))[
+        np.searchsorted(grid, ticks)
+    ]
 
     def reached(curve: Array) -> float:
         is_safe = is_followed & (np.cumsum(counts["first_events"]) >= FEWEST)
@@ -87,7 +88,7 @@ def _curve(counts: Part, grid: Array, ticks: Array, size: int) -> Curve:
     return Curve(grid[steps], about[steps], shown, median, at_ticks)
 
 
-def _steps(counts: Part, is_followed: Array, ticks: Array, halfway: Array) -> list[int]:
+def _steps(counts: Part, is_followed: Array, halfway: Array) -> list[int]:
     """The places on the grid at which the curve is shown.
 
     Between two of them, 5 or more people have the event, or none does. The same holds after the
@@ -101,22 +102,18 @@ def _steps(counts: Part, is_followed: Array, ticks: Array, halfway: Array) -> li
     allowed = is_followed & (is_over | (people[-1] - people >= FEWEST))
     allowed &= (left == 0) | (people_left >= FEWEST)
 
-    # The last event's time is one person's, so its step waits for a round time.
-    end = np.flatnonzero(is_followed)[-1]
-    wanted = (counts["events"] > 0) & ~is_over
-    wanted[ticks] |= is_over[ticks]
-    wanted[end] = True
-    for median in halfway[allowed[halfway]]:
-        wanted[:median] &= people[median] - people[:median] >= FEWEST
-        wanted[median] = True
+    wanted = allowed & (counts["events"] > 0) & (people >= FEWEST)
+    for median in halfway[wanted[halfway]]:
+        wanted[median + 1 :] &= people[median + 1 :] - people[median] >= FEWEST
 
-    steps, events_shown, people_shown = [], 0, 0
-    for place in np.flatnonzero(allowed & wanted).tolist():
-        is_flat_end = place == end and events[place] == events_shown
-        if people[place] - people_shown >= FEWEST or is_flat_end:
-            steps.append(place)
-            events_shown, people_shown = events[place], people[place]
-    return steps
+    # From the end, so that a longer step falls early, where an event moves the curve least.
+    steps: list[int] = []
+    for place in np.flatnonzero(wanted)[::-1].tolist():
+        if not steps or people[steps[0]] - people[place] >= FEWEST:
+            steps.insert(0, place)
+    end = int(np.flatnonzero(is_followed)[-1])
+    is_flat = events[end] == (events[steps[-1]] if steps else 0)
+    return [*steps, end] if is_flat and end not in steps else steps
 
 
 def _from_here_on(counts: Array) -> Array:

@@ -60,6 +60,8 @@ def locked(folder: Path) -> Iterator[None]:
     The lock is a file that is made exclusively, since many network file systems have no `flock`.
     One that a killed command left on this machine is taken over.
     """
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file, but a folder is to be written; change --out")
     lock, is_new = folder / _LOCK, not folder.exists()
     waiting = f"waiting for another command that uses {folder}; if there is none, delete {lock}"
     with showing_progress(waiting):
