@@ -73,9 +73,8 @@ def _curve(counts: Part, grid: Array, ticks: Array, size: int) -> Curve:
     # Exact numbers at risk would show each single person who was censored between two times.
     unit = ROUNDING * round(at_risk[0] / people[0])
     about = size - (size - at_risk) // unit * unit
-    at_ticks = np.where(is_followed, about, np.where(at_risk > 0, np.nan, 0))[
-        np.searchsorted(grid, ticks)
-    ]
+    about_or_hidden = np.where(is_followed, about, np.where(at_risk > 0, np.nan, 0))
+    at_ticks = about_or_hidden[np.searchsorted(grid, ticks)]
 
     def reached(curve: Array) -> float:
         is_safe = is_followed & (np.cumsum(counts["first_events"]) >= FEWEST)

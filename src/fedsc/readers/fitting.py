@@ -51,7 +51,7 @@ class Fitting:
     def match(
         self, ids: tuple[str, list[str]] | None, donors: bool
     ) -> tuple[str, list[str]] | None:
-        """Find the declared columns among the columns that are left. Returns the ids."""
+        """Find the declared columns among those that are left. Returns the ids."""
         frame, wanted = self.frame, [own.name for own in self.columns.features]
         self._skip([c for name in self.options.ignore_columns for c in frame.find(name)], "ignored")
         is_numbered = wanted[0] == "feature 1" and wanted == numbered_names(len(wanted))

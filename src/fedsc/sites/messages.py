@@ -95,18 +95,13 @@ class Answer:
     reply: Reply
     combination: Combination
 
-    def keys(self) -> dict[str, bytes]:
+    def public_keys(self) -> dict[str, bytes]:
         """The public key of each site whose upload had one."""
         pairs = zip(self.combination.sites, self.reply.get("keys", ()), strict=False)
         return {site: key.tobytes() for site, key in pairs if key.any()}
 
 
-def message_bytes(
-    kind: str,
-    arrays: Mapping[str, Array],
-    study: Study,
-    **attributes: Any,
-) -> bytes:
+def message_bytes(kind: str, arrays: Mapping[str, Array], study: Study, **attributes: Any) -> bytes:
     """An older `format_version` is for a noisy upload that must be written again just as it was."""
     version = attributes.get("format_version", FORMAT_VERSION)
     write = checksum.sealed_bytes if version >= checksum.SINCE_VERSION else file_bytes

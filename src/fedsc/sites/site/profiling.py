@@ -121,7 +121,7 @@ def _masked(
 
 def _members_keys(answered: Answered, without: Sequence[str]) -> dict[str, bytes]:
     """The public keys of the sites whose profiles are to be added up."""
-    site, keys = answered.prepared.site, answered.answer.keys()
+    site, keys = answered.prepared.site, answered.answer.public_keys()
     sites = answered.answer.combination.sites or (site,)
     others = {name_key(name): name for name in sites if name != site}
     for name in without:
