@@ -7,6 +7,7 @@ from cohorts import category, exact_findings
 from scipy.special import expit, ndtr
 
 from benchmarks.accuracy.pooled_findings import effect
+from fedsc.findings import likelihoods
 from fedsc.readers.columns import Column
 
 COVARIATES = Column("income", adjust=True), category("sex", adjust=True)
@@ -117,3 +118,13 @@ def test_each_further_level_of_an_outcome_has_its_odds_ratio():
     assert [each.level for each in found.effects] == ["ward", "hospice"]
     estimates, errors = effect(frame.assign(went=(frame["went"] == 2) * 1), "went", "odds ratio")
     assert (abs(np.log(found.effects[1].estimates.value) - estimates) < 0.2 * errors).all()
+
+
+def test_averaging_the_information_brings_tiny_sites_closer(monkeypatch):
+    def distance():
+        studies = (patients(40, 50, seed) for seed in range(3))
+        return np.mean([next(distances(frame, "odds ratio", ()))[0] for frame in studies])
+
+    averaged = distance()
+    monkeypatch.setattr(likelihoods, "_SPREAD", 1e-12)
+    assert averaged < 0.8 * distance()
