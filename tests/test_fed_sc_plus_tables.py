@@ -216,3 +216,13 @@ def test_penguins_are_told_apart_though_islands_hold_different_species():
     sites = [own for _, own in frame.groupby("site")]
     truth = [own["label"].map(list(frame["label"].unique()).index) for own in sites]
     assert score(truth, [own.drop(columns=["label", "site"]) for own in sites]) > 95
+
+
+@pytest.mark.parametrize(("sites", "size"), [(12, 150), (2, 400)])
+def test_a_small_class_is_found_although_most_starts_halve_the_large_one(sites, size):
+    for seed in (1, 2, 3):
+        rng = np.random.default_rng(seed)
+        classes = rng.choice(3, (sites, size), p=[0.6, 0.3, 0.1])
+        devices = list(rng.normal(size=(sites, size, 6)) + 4 * np.eye(6)[classes])
+        labels = FedSCPlus(n_clusters=3, kind="table", random_state=0).fit_predict(devices)
+        assert accuracy(classes.ravel(), np.concatenate(labels)) > 95

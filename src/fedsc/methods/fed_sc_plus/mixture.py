@@ -11,6 +11,7 @@ would feed back on themselves, until the classes were the devices.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import entr
 
 from fedsc.methods.fed_sc_plus.columns import column_features
 from fedsc.methods.fed_sc_plus.projection import Projection
@@ -36,6 +37,7 @@ class Mixture:
     shifts: Array  # (devices, axes)
     labels: Array  # of the pieces
     likelihood: float  # the mean log-likelihood of a record
+    entropy: float  # the mean uncertainty of a piece's class, going by a typical record of it
 
 
 class MixtureFitter:
@@ -68,8 +70,8 @@ class MixtureFitter:
         ]
         used = [len(np.unique(run.labels)) for run in runs]
         runs = [run for run, classes in zip(runs, used, strict=True) if classes == max(used)]
-        best = max(run.likelihood for run in runs)
-        runs = [run for run in runs if run.likelihood > best - self.tuning.likelihood_tie]
+        best = max(runs, key=lambda run: run.likelihood)
+        runs = [run for run in runs if _shortfall(run, best) < self.tuning.likelihood_tie]
         return runs[_medoid([run.labels for run in runs], count)]
 
     def refine(self, labels: Array, shifts: Array | None) -> Mixture:
@@ -91,8 +93,10 @@ class MixtureFitter:
                 break
             if shifting:
                 moved = self._shifts(responsibilities, curvatures, slopes)
-        labels, likelihood = responsibilities.argmax(axis=1), self._e_step(scores, shares)[1]
-        return Mixture(curvatures, slopes, constants, shares, shifts, labels, likelihood)
+        labels = responsibilities.argmax(axis=1)
+        posteriors, likelihood = self._e_step(scores, shares)
+        entropy = float(np.average(entr(posteriors).sum(axis=1), weights=self.weights[:, 0]))
+        return Mixture(curvatures, slopes, constants, shares, shifts, labels, likelihood, entropy)
 
     def _m_step(self, masses: Array, sums: Array, squares: Array) -> tuple[Array, ...]:
         counts = masses.T @ self.seen + 1e-9
@@ -131,6 +135,15 @@ class MixtureFitter:
         return (
             self.numbers * (self.by_device @ pulls) / (self.by_device @ (counts * precisions) + 1)
         )
+
+
+def _shortfall(run: Mixture, best: Mixture) -> float:
+    """How far a run is behind the likeliest, counting also how much less certain its classes are.
+
+    Most starts halve a large class and overlook a small one. That loses little likelihood, but
+    leaves many pieces between the halves. The entropy counts as in ICL (Biernacki et al., 2000).
+    """
+    return best.likelihood - run.likelihood + max(run.entropy - best.entropy, 0)
 
 
 def _medoid(labellings: list[Array], count: int) -> int:
