@@ -44,6 +44,7 @@ class MixtureFitter:
     def __init__(self, projection: Projection) -> None:
         pool, squares, levels = projection.pool, projection.axes**2, projection.levels
         self.tuning, self.devices, self.weights = pool.tuning, pool.devices, pool.weights[:, None]
+        self.private = pool.private
         self.numbers, self.by_device = projection.numbers, members(pool.devices)
         self.seen = np.broadcast_to(pool.seen @ squares, projection.points.shape)
         self.means = (projection.points / np.maximum(self.seen, 1e-9)).astype(np.float64)
@@ -71,8 +72,18 @@ class MixtureFitter:
         used = [len(np.unique(run.labels)) for run in runs]
         runs = [run for run, classes in zip(runs, used, strict=True) if classes == max(used)]
         best = max(runs, key=lambda run: run.likelihood)
-        runs = [run for run in runs if _shortfall(run, best) < self.tuning.likelihood_tie]
+        runs = [run for run in runs if self._shortfall(run, best) < self.tuning.likelihood_tie]
         return runs[_medoid([run.labels for run in runs], count)]
+
+    def _shortfall(self, run: Mixture, best: Mixture) -> float:
+        """How far a run is behind the likeliest, with how much less certain its classes are.
+
+        Most starts halve a large class and overlook a small one. That loses little likelihood, but
+        leaves many pieces between the halves, which entropy counts as in the ICL criterion. Not
+        under ε, where a few pieces that noise has thrown far out would make a very certain class.
+        """
+        doubt = 0 if self.private else max(run.entropy - best.entropy, 0)
+        return best.likelihood - run.likelihood + doubt
 
     def refine(self, labels: Array, shifts: Array | None) -> Mixture:
         """EM from these labels alone."""
@@ -135,15 +146,6 @@ class MixtureFitter:
         return (
             self.numbers * (self.by_device @ pulls) / (self.by_device @ (counts * precisions) + 1)
         )
-
-
-def _shortfall(run: Mixture, best: Mixture) -> float:
-    """How far a run is behind the likeliest, counting also how much less certain its classes are.
-
-    Most starts halve a large class and overlook a small one. That loses little likelihood, but
-    leaves many pieces between the halves. The entropy counts as in ICL (Biernacki et al., 2000).
-    """
-    return best.likelihood - run.likelihood + max(run.entropy - best.entropy, 0)
 
 
 def _medoid(labellings: list[Array], count: int) -> int:
