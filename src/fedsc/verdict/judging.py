@@ -22,7 +22,7 @@ from fedsc.verdict.stability import Stability
 _UNSTEADY, _ARBITRARY = 60, 25  # ARI
 _NOT_RECURRING = 0.2  # share of the records
 _ONE_FEATURE = 0.6  # of the variance between clusters
-_ONE_FEATURE_OF_CLUSTER = 0.85  # of a cluster's squared distance from the other records
+_ONE_FEATURE_OF_CLUSTER = 0.85  # of a cluster's squared distance from the others, or from one
 _FEW_FEATURES = 4
 _FLAT = 1.3  # ratio of the ends of the range for L
 _MOST_NAMED = 5
@@ -316,14 +316,18 @@ def _of_one_feature(found: Clustering) -> Iterator[str]:
         )
         return
     for cluster in np.flatnonzero(sizes).tolist():
-        from_others = offsets[cluster] / (1 - sizes[cluster] / sizes.sum())
-        name, square, share = leading(from_others**2)
-        # A cluster in the middle differs little in anything, and then any feature may lead.
-        if share > _ONE_FEATURE_OF_CLUSTER and square > pool.within.mean():
-            yield (
-                f"One feature, {name!r}, makes {share:.0%} of what sets the cluster {cluster} "
-                f"apart. {advice}."
-            )
+        contrasts = [offsets[cluster] / (1 - sizes[cluster] / sizes.sum())]  # from all others
+        # It may also have been split off one larger cluster, whose other features it then shares.
+        if len(from_larger := offsets[cluster] - offsets[sizes > sizes[cluster]]):
+            contrasts.append(from_larger[np.argmin(np.vecdot(from_larger, from_larger))])
+        for name, square, share in (leading(contrast**2) for contrast in contrasts):
+            # A cluster in the middle differs little in anything, and then any feature may lead.
+            if share > _ONE_FEATURE_OF_CLUSTER and square > pool.within.mean():
+                yield (
+                    f"One feature, {name!r}, makes {share:.0%} of what sets the cluster {cluster} "
+                    f"apart. {advice}."
+                )
+                break
 
 
 def _of_a_column(found: Clustering, odd: OddColumn) -> str:
