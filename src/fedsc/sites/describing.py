@@ -79,11 +79,12 @@ def private_plan(study: Study, clusters: int) -> Plan:
 
 def _bounded_features(study: Study) -> dict[str, Column]:
     """Those whose range came from --bounds, and not from their declaration."""
-    given, found = study.settings.get("bounds"), {}
-    for column, span in study.columns.spans() if given else ():
+    if not study.settings.get("bounds"):
+        return {}
+    bounds, found = study.round().settings.bounds, {}  # type: ignore[attr-defined]
+    for column, span in study.columns.spans():
         if not column.levels:
-            bounds = study.round().settings.bounds[span.start]  # type: ignore[attr-defined]
-            low, high = column.restored(np.array(bounds)).tolist()
+            low, high = column.restored(np.array(bounds[span.start])).tolist()
             found[column.name] = replace(column, low=low, high=high)
     return found
 

@@ -98,8 +98,9 @@ class Profiles:
         # A reply before version 3 does not give the number of clusters.
         clusters = max(len(each.arrays.get("counts", ())) for each in self.by_site.values())
         plan = private_plan(self.study, clusters)
+        shapes = private.shapes(plan)
         for each in self.by_site.values():
-            each.require_shapes(private.shapes(plan), "f")
+            each.require_shapes(shapes, "f")
         return private.pooled(plan, {site: each.arrays for site, each in self.by_site.items()})
 
     def _unmasked(self) -> Findings:

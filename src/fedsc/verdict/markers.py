@@ -6,7 +6,7 @@ import numpy as np
 
 from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.numerics.points import Array
-from fedsc.numerics.standardising import reciprocal, weighted_mean
+from fedsc.numerics.standardising import reciprocal
 from fedsc.verdict.clustering import Clustering
 
 _MOST = 10  # of a cluster
@@ -69,11 +69,7 @@ def _effects(pool: Pool, inside: Array, corrected: bool) -> tuple[Array, Array]:
 
 def _deviations(pool: Pool) -> Array:
     """Of each feature in its own unit, as if the records were pooled. A signal's are all one."""
-    centres, spreads = pool.measured_moments
-    weights = pool.totals[:, None] * ~np.isnan(centres)
-    centres, spreads = np.nan_to_num(centres), np.nan_to_num(spreads)
-    offsets = centres - weighted_mean(centres, weights)
-    variances = weighted_mean(spreads**2 + offsets**2, weights)
+    variances = pool.measured_variances
     return np.sqrt(
         np.full_like(variances, variances.mean()) if pool.kind == "signal" else variances
     )

@@ -146,6 +146,15 @@ class Pool:
         return np.where(seen, centres, np.nan), np.where(seen, spreads, np.nan)
 
     @cached_property
+    def measured_variances(self) -> Array:
+        """(features,): in each one's own unit, as if the records were pooled."""
+        centres, spreads = self.measured_moments
+        weights = self.totals[:, None] * ~np.isnan(centres)
+        centres, spreads = np.nan_to_num(centres), np.nan_to_num(spreads)
+        offsets = centres - weighted_mean(centres, weights)
+        return weighted_mean(spreads**2 + offsets**2, weights)
+
+    @cached_property
     def alike(self) -> bool:
         """Whether there are several devices, whose means differ no more than chance allows."""
         if len(self.uploads) == 1:

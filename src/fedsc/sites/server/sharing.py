@@ -11,7 +11,6 @@ from fedsc.methods.fed_sc_plus import series
 from fedsc.methods.fed_sc_plus.model import published, without_clusters
 from fedsc.methods.fed_sc_plus.pool import Pool
 from fedsc.numerics.points import Array
-from fedsc.numerics.standardising import weighted_mean
 from fedsc.numerics.threads import use_threads
 from fedsc.sites.describing import describes_features
 from fedsc.sites.embedding import shared_centres
@@ -77,10 +76,7 @@ def _ranges(study: Study, found: Clustering) -> Array:
     """(numbers, 2): where each feature's quartiles can lie, in its own unit, with room to spare."""
     uploads = [upload for upload in found.uploads.values() if len(upload["sizes"])]
     pool = Pool.of(uploads, found.pool.settings, found.pool.tuning)  # with the odd sites
-    centres, spreads = (np.nan_to_num(each.astype(float)) for each in pool.measured_moments)
-    weights = pool.totals[:, None] * ~np.isnan(pool.measured_moments[0])
-    offsets = centres - weighted_mean(centres, weights)
-    margins = _MARGIN * np.sqrt(weighted_mean(spreads**2 + offsets**2, weights))
+    margins = _MARGIN * np.sqrt(pool.measured_variances)
     means = pool.measured_means.astype(float)
     ends = np.column_stack((np.fmin.reduce(means) - margins, np.fmax.reduce(means) + margins))
 
