@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from helpers import run_fedsc
 
+from fedsc.datasets import records
 from fedsc.errors import InputError
-from fedsc.readers import array_files
 from fedsc.storage.batches import read_batch, write_batch
 from fedsc.storage.hdf5 import read_file, write_file
 
@@ -73,7 +73,7 @@ def test_inspect_lists_what_a_file_holds(tmp_path):
 
 @pytest.mark.parametrize("layout", ["npz", "compressed", "fortran", "big-endian", "h5"])
 def test_data_files_stream_back_the_same_records(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(array_files, "_CHUNK_BYTES", 500)
+    monkeypatch.setattr(records, "_CHUNK_BYTES", 500)
     points, labels = np.arange(700.0).reshape(100, 7), np.array([b"b", b"a"] * 50)
     path = tmp_path / "data.npz"
     if layout == "h5":
@@ -83,7 +83,7 @@ def test_data_files_stream_back_the_same_records(tmp_path, monkeypatch, layout):
         stored = {"fortran": np.asfortranarray(points), "big-endian": points.astype(">f8")}
         save = np.savez_compressed if layout == "compressed" else np.savez
         save(path, X=stored.get(layout, points), labels=labels)
-    with array_files.open_records(path) as data:
+    with records.open_records(path) as data:
         chunks = list(data.chunks())
     assert len(chunks) > 10
     np.testing.assert_array_equal(np.vstack(chunks), points)
@@ -106,7 +106,7 @@ def test_bad_data_files_are_explained(tmp_path, arrays, message):
     np.savez(tmp_path / "d.npz", **arrays)
     with (
         pytest.raises(InputError, match=rf"d\.npz: .*{message}"),
-        array_files.open_records(tmp_path / "d.npz") as data,
+        records.open_records(tmp_path / "d.npz") as data,
     ):
         list(data.chunks())
 
@@ -122,5 +122,5 @@ def test_a_data_file_may_not_reach_into_others(tmp_path, how):
             layout = h5py.VirtualLayout((3, 2), float)
             layout[:] = h5py.VirtualSource("other.h5", "X", (3, 2))
             file.create_virtual_dataset("X", layout)
-    with pytest.raises(InputError, match="`X` links"), array_files.open_records(tmp_path / "d.h5"):
+    with pytest.raises(InputError, match="`X` links"), records.open_records(tmp_path / "d.h5"):
         pass

@@ -30,18 +30,17 @@ d, F ,010,false,n.d.,
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, lines=LINES, mixed=True, private=False, **options):
+    def read(content, lines=LINES, mixed=True, **options):
         (tmp_path / "columns.csv").write_text("\n".join([COLUMNS_START, *lines]))
         (tmp_path / "a.csv").write_text(content)
         columns, given = read_columns(tmp_path / "columns.csv"), ReadOptions(**options)
-        return read_table(tmp_path / "a.csv", given, columns, mixed=mixed, private=private)
+        return read_table(tmp_path / "a.csv", given, columns, mixed=mixed)
 
     return read
 
 
-@pytest.mark.parametrize("private", [False, True])
-def test_a_table_is_one_matrix_with_levels_and_gaps(read, private):
-    table = read(FILE, private=private)
+def test_a_table_is_one_matrix_with_levels_and_gaps(read):
+    table = read(FILE)
     assert table.features == ["creatinine", "sex=F", "sex=M", "smoker=no", "smoker=yes"]
     assert (table.columns.levels, table.ids) == ((0, 2, 2), ["007", "008", "009", "010"])
     own = [[1.5, 1, 0, 0, 1], [0.2, 0, 1, 1, 0], [NAN, NAN, NAN, 0, 1], [NAN, 1, 0, NAN, NAN]]

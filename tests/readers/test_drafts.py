@@ -1,5 +1,6 @@
 """Drafting a declaration, and the commands that take one."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ from fedsc.errors import FedSCWarning, InputError
 from fedsc.readers import read_tables
 from fedsc.readers.columns import Column
 from fedsc.readers.columns_file import read_columns
-from fedsc.readers.doubts import far_values, runs_like_ids
+from fedsc.readers.ids import runs_like_ids
 from fedsc.readers.options import ReadOptions
+from fedsc.readers.patterns import far_codes, far_group, uneven_steps
 from fedsc.readers.table import draft_columns
 from fedsc.sites.study import Study
 
@@ -26,8 +28,8 @@ def drafted(tmp_path):
         paths = [tmp_path / f"{number}.csv" for number in range(len(frames))]
         for frame, path in zip(frames, paths, strict=True):
             frame.to_csv(path, index=False)
-        made = draft_columns(paths, ReadOptions(), mixed=True)
-        return {column.name: column for column in made.columns}, "\n".join(made.doubts), made
+        columns, doubts = draft_columns(paths, ReadOptions(), mixed=True)
+        return {column.name: column for column in columns}, "\n".join(doubts)
 
     return drafted
 
@@ -59,18 +61,18 @@ def category(*levels, **others):
         ([f"seen on day {n}" for n in range(90)], [""], Column("x", "ignore")),
     ],
 )
-def test_what_a_column_is_drafted_as(drafted, labs, first, second, expected):
-    columns, _, made = drafted(
+def test_what_a_column_is_drafted_as(drafted, labs, capsys, first, second, expected):
+    columns, _ = drafted(
         labs(0, x=np.array(first, object)), labs(1, x=np.array(second, object))
     )
     assert (columns["x"], columns["id"].role) == (expected, "id")
-    assert "'x'" in "".join(made.remarks)
+    assert re.search(rf"\n  x +{expected.role}", capsys.readouterr().out)
 
 
 def test_names_and_places_give_no_roles(drafted, labs):
     frame = labs(age_group=[1, 2, 3], y=[4, 5], type=[0, 1]).drop(columns="id")
     frame.insert(0, "age", np.random.default_rng(0).integers(18, 90, 90))
-    columns, doubts, _ = drafted(frame)
+    columns, doubts = drafted(frame)
     assert (list(columns.values()), doubts) == (list(map(Column, frame)), "")
 
 
@@ -112,9 +114,9 @@ def test_measurements_are_not_doubted_but_codes_and_ids_are(seed):
         rng.choice([0, 100], size),
     ]
     for values in (own.astype(float) for own in honest):
-        assert (far_values(values), runs_like_ids(values)) == ([], False)
+        assert not any(rule(values) for rule in (far_codes, far_group, uneven_steps, runs_like_ids))
     for values, codes in zip(honest, ([999], [-99, 999], [-99], [99], [-9], [-1]), strict=False):
-        assert far_values(np.append(values, codes * 3).astype(float)) == codes
+        assert far_codes(np.append(values, codes * 3).astype(float)) == codes
     assert runs_like_ids(rng.permutation(2 * size)[:size] + 1000.0) or size < 100
 
 
@@ -150,10 +152,10 @@ def test_no_value_of_a_record_reaches_a_study_file(tmp_path, labs, first, cell):
     frame.iloc[0, :3] = first, cell, "139.25"
     frame.to_csv(tmp_path / "a.csv", index=False, header=False)
     try:
-        names = draft_columns([tmp_path / "a.csv"], ReadOptions(), mixed=False).columns.names
+        names = draft_columns([tmp_path / "a.csv"], ReadOptions(), mixed=False)[0].names
     except InputError as error:
         assert "--header none" in str(error)
-        names = draft_columns([tmp_path / "a.csv"], ReadOptions(header="none"), False).columns.names
+        names = draft_columns([tmp_path / "a.csv"], ReadOptions(header="none"), False)[0].names
     assert names == ["feature 1", "feature 2", "feature 3"]
 
 

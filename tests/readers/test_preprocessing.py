@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fedsc.datasets.preprocessing import preprocess
+from fedsc.datasets.preprocessing import preprocess, preprocessed
 from fedsc.errors import InputError
 from fedsc.numerics.points import dense
 from fedsc.readers import read_table
 from fedsc.readers.options import ReadOptions
-from fedsc.sites.records import announced
 
 
 def test_values_and_untouched_input():
@@ -40,6 +39,6 @@ def test_negative_values_are_not_counts():
 def test_a_site_can_keep_its_gaps(tmp_path, suffix, how, expected):
     counts, path = np.array([[1, np.nan, 3], [0, 2, 2]]), tmp_path / f"a{suffix}"
     np.save(path, counts) if suffix == ".npy" else sparse.save_npz(path, sparse.csr_array(counts))
-    table = read_table(path, ReadOptions(missing="mean"), list("abc"), private=True)
-    table = announced(table, path, how)
+    table = read_table(path, ReadOptions(), list("abc"), mixed=True)
+    table = preprocessed(table, path, how)
     np.testing.assert_allclose(dense(table.points), expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedsc.errors import InputError
-from fedsc.readers import read_table
+from fedsc.readers import read_table, read_tables
 from fedsc.readers.columns import Column, Columns
 from fedsc.readers.options import ReadOptions
 
@@ -45,7 +45,8 @@ def test_one_more_record_never_changes_the_others(tmp_path, form, missing):
         (tmp_path / "a.csv").write_bytes(b"\n".join([b"id,a,b,c,ward".replace(b",", mark), *rows]))
         options = ReadOptions(missing=missing)
         try:
-            table = read_table(tmp_path / "a.csv", options, COLUMNS, mixed=True, private=True)
+            paths, means = [tmp_path / "a.csv"], np.zeros(1)
+            [table] = read_tables(paths, options, COLUMNS, mixed=True, means=means)
         except InputError:
             return None
         ids = np.array(table.ids)[table.usable]
@@ -68,7 +69,7 @@ def test_one_more_record_never_changes_the_others(tmp_path, form, missing):
 def test_the_site_says_what_only_other_records_could_show(tmp_path):
     def read(content, **options):
         (tmp_path / "a.csv").write_bytes(content)
-        return read_table(tmp_path / "a.csv", ReadOptions(**options), list("aß"), private=True)
+        return read_table(tmp_path / "a.csv", ReadOptions(**options), list("aß"))
 
     content = "a;ß\n1.500;2,25\n3,75;0,5\n"
     with pytest.raises(InputError, match="--decimal comma"):

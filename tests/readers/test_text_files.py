@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fedsc.errors import FedSCWarning, InputError
-from fedsc.readers import limits, read_table
+from fedsc.readers import limits, read_table, read_tables
+from fedsc.readers.columns import Columns
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns
 
@@ -188,8 +189,9 @@ def test_gaps_are_filled_or_left_out_on_request(read):
 
 def test_gaps_can_be_kept_from_the_other_records_mean(tmp_path):
     (tmp_path / "a.csv").write_text(CLEAN.replace("1500", "NA"))
-    table = read_table(tmp_path / "a.csv", ReadOptions(missing="mean"), FEATURES, private=True)
-    np.testing.assert_array_equal(table.points[:, 1], [20, np.nan, 0])
+    options, means = ReadOptions(missing="mean"), np.array([1, 2, 3])
+    [table] = read_tables([tmp_path / "a.csv"], options, Columns(FEATURES), means=means)
+    assert table.points[:, 1].tolist() == [20, 2, 0]
 
 
 def with_column(name, values, first):
@@ -240,7 +242,7 @@ def test_donors(read):
 @pytest.mark.parametrize("content", [HEADER, HEADER.replace(",", ";"), "\n".join(FEATURES)])
 def test_names_alone_define_the_features(tmp_path, content):
     (tmp_path / "names.txt").write_bytes(content.encode())
-    assert draft_columns([tmp_path / "names.txt"], ReadOptions(), False).columns.names == FEATURES
+    assert draft_columns([tmp_path / "names.txt"], ReadOptions(), False)[0].names == FEATURES
 
 
 @pytest.mark.parametrize("limit", ["MAX_SIDE", "MAX_VALUES", "MAX_CELLS"])

@@ -16,7 +16,8 @@ def add_read_flags(parser: argparse.ArgumentParser) -> None:
         elif get_origin(field.annotation) is Literal:
             how = {"choices": get_args(field.annotation)}
         elif get_origin(field.annotation) is tuple:
-            how = {"action": "extend", "type": _split_at_commas, "metavar": "A,B"}
+            metavar = "ROWS" if name == "skip_rows" else "A,B"
+            how = {"action": "extend", "type": _split_at_commas, "metavar": metavar}
         group.add_argument(f"--{name.replace('_', '-')}", default=None, help=text, **how)
 
 

@@ -222,12 +222,6 @@ def _add_design_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--delta", type=_positive, metavar="D", help="its δ (default: 1e-6)")
     parser.add_argument(
-        "--bounds",
-        type=Path,
-        metavar="FILE",
-        help="for a private table: public limits, in the columns feature, low and high",
-    )
-    parser.add_argument(
         "--preprocess",
         choices=("none", "log1p", "library-log1p"),
         default="none",
@@ -280,10 +274,6 @@ def _design(arguments: Namespace) -> dict[str, Any]:
     for key in ("min_cluster_size", "kind", "batch", "epsilon", "delta"):
         if (value := getattr(arguments, key)) is not None:
             settings[key] = value
-    if arguments.bounds:
-        from fedsc.sites.noise import read_bounds
-
-        settings["bounds"] = read_bounds(arguments.bounds)
     _require_choices(arguments, settings)
     if settings.get("kind") == "signal" and arguments.preprocess == "library-log1p":
         warn("for raw counts, --kind counts in place of --preprocess gives better clusters")

@@ -22,7 +22,7 @@ class MethodEstimator(ClusterMixin, BaseEstimator):
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
-            if name not in ("random_state", "n_jobs")
+            if name not in ("random_state", "n_jobs", "columns")
         }
         return method, method.settings.parse(given | changes, type(self).__name__), self._seed()
 

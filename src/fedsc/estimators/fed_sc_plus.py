@@ -24,6 +24,9 @@ class FedSCPlus(FederatedEstimator):
     n_clusters : number of global clusters, L, or "auto".
     kind : "signal" (images, spectra), "counts" (raw), "table" (mixed units, categories, gaps) or
         "embedding". Left out, it is "signal", and what looks like counts or a table is refused.
+    columns : how to read a table, as for files: the path of a declaration, or a data frame of it.
+        Left out, one is drafted. A dict such as {"age": {"missing": [-99]}} declares some columns,
+        and leaves the others to the draft.
     levels : for a table given as arrays, each feature's number of levels, or 0 for a number. A
         category takes a column of 0 and 1 for each level. Data frames need none.
     batch : whether the server corrects a shift of each device's points: "auto" if devices measure
@@ -33,7 +36,7 @@ class FedSCPlus(FederatedEstimator):
     reply : "prototypes", or "labels" if devices must not see pooled descriptions of the clusters.
     epsilon, delta : simulate (ε, δ)-private uploads. The noise follows from `random_state`, so it
         protects nothing; real sites use `fedsc site prepare`.
-    bounds : for a private table, a public (low, high) for each feature.
+    bounds : for a private table, a public (low, high) for each feature, unless `columns` has them.
     channel_noise, quantize_bits : simulate a noisy or narrow uplink.
     n_jobs : cores to use, or -1 for all. It never changes the labels.
     random_state : seed.
@@ -53,6 +56,7 @@ class FedSCPlus(FederatedEstimator):
         n_clusters: int | str = 8,
         *,
         kind: str | None = None,
+        columns: Any = None,
         levels: Any = None,
         batch: str | None = None,
         min_cluster_size: int = 10,
@@ -67,6 +71,7 @@ class FedSCPlus(FederatedEstimator):
     ) -> None:
         self.n_clusters = n_clusters
         self.kind = kind
+        self.columns = columns
         self.levels = levels
         self.batch = batch
         self.min_cluster_size = min_cluster_size

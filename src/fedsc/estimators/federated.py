@@ -9,26 +9,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from fedsc.errors import InputError, Notes
 from fedsc.estimators.base import MethodEstimator
-from fedsc.estimators.columns import (
+from fedsc.estimators.feature_names import (
     are_names,
-    is_frame,
+    column_names,
     refuse_words,
     require_columns,
     shared_columns,
-    table_columns,
-    table_matrices,
 )
+from fedsc.estimators.tables import donors_of, read_devices
 from fedsc.federation.round import Round, Transcript
 from fedsc.methods.fed_sc_plus.model import apply_model, published
-from fedsc.numerics.points import Array, as_points, dense
+from fedsc.numerics.points import UNASSIGNED, Array, as_points, dense
 from fedsc.numerics.threads import use_threads
 from fedsc.readers.columns import Columns
+from fedsc.readers.table import Table
 from fedsc.verdict.chance import is_noise
 
 
 class FederatedEstimator(MethodEstimator):
     _columns: list[Any] | None = None
-    _table: Columns | None = None  # if a table was given as data frames
+    _table: Columns | None = None  # if the devices were read as tables
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Run one round. X is a list of arrays, one for each device, or a dict of them by name.
@@ -37,11 +37,7 @@ class FederatedEstimator(MethodEstimator):
         Sets `labels_` and `confidence_`, laid out like X, `n_clusters_`, `uplink_bits_` and
         `downlink_bits_`, and for data frames `feature_names_in_`. The label -1 means unassigned.
         """
-        devices = by_name(X)
-        is_table = getattr(self, "kind", None) == "table" and getattr(self, "levels", None) is None
-        framed = is_table and all(map(is_frame, devices.values()))
-        table = table_columns(devices) if framed else None
-        round_ = Round(*self._start(**self._settings_for(table)))
+        devices, notes = by_name(X), Notes()
         donors = (
             dict.fromkeys(devices)
             if groups is None
@@ -51,13 +47,21 @@ class FederatedEstimator(MethodEstimator):
             raise InputError(
                 "groups must have one entry for each device of X, under the same names"
             )
-        if table:
-            columns: list[Any] | None = [column.name for column in table]
-            devices = table_matrices(devices, table, round_.notes)
-        else:
-            columns = shared_columns(devices, round_.notes)
-            if hasattr(self, "kind") and not is_table:
+        tables, table, columns = {}, None, None
+        with notes.collect_and_warn():
+            if not self._is_read_by_name or not any(map(column_names, devices.values())):
+                columns = shared_columns(devices, notes)
+            if self._is_read:
+                tables = self._read(devices, donors, getattr(self, "columns", None))
+                table = next(iter(tables.values())).columns
+            elif hasattr(self, "kind"):
                 refuse_words(devices)
+        if table:
+            if self._is_read_by_name and any(map(column_names, devices.values())):
+                columns = _as_given(table, devices)
+            devices = {name: read.points for name, read in tables.items()}
+            donors = {name: donors_of(read, donors[name]) for name, read in tables.items()}
+        round_ = Round(*self._start(**self._settings_for(table)))
         self._check(devices)
         try:
             with use_threads(self._cores()):
@@ -72,14 +76,31 @@ class FederatedEstimator(MethodEstimator):
             self.feature_names_in_ = np.array(columns, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        self.labels_ = laid_out_like(X, list(made.labels.values()))
-        self.confidence_ = laid_out_like(X, list(made.confidence.values()))
+        results = {name: (made.labels[name], made.confidence[name]) for name in devices}
+        self.labels_, self.confidence_ = _for_each_record(X, results, tables)
         self.n_clusters_ = round_.cluster_count(made.server)
         self.n_features_in_ = len(table.features) if table else round_.width
         self.uplink_bits_, self.downlink_bits_ = made.traffic.bits_up, made.traffic.bits_down
         self._states, self._replies, self._server = made.states, made.replies, made.server
         self._keep(round_, made)
         return self
+
+    @property
+    def _is_read(self) -> bool:
+        """Whether the devices' data goes through the readers, as files do."""
+        return getattr(self, "kind", None) == "table" or getattr(self, "columns", None) is not None
+
+    @property
+    def _is_read_by_name(self) -> bool:
+        """With `levels`, even a data frame is a matrix that is already encoded."""
+        return self._is_read and getattr(self, "levels", None) is None
+
+    def _read(
+        self, devices: Mapping[str, Any], donors: Mapping[str, Any], columns: Any
+    ) -> dict[str, Table]:
+        if not self._is_read_by_name:
+            devices = {n: np.asarray(d) if column_names(d) else d for n, d in devices.items()}
+        return read_devices(devices, donors, columns, getattr(self, "kind", None) == "table")
 
     def _check(self, devices: Mapping[str, Any]) -> None:
         """What a method asks of all devices' points together."""
@@ -103,7 +124,17 @@ class FederatedEstimator(MethodEstimator):
         method, settings, _ = self._start(**self._settings_for(self._table))
         round_ = Round(method, settings, seed=0)  # labelling draws nothing
         devices = dict(zip(names, devices.values(), strict=True))
-        devices = self._like_the_fitted(devices, round_.notes)
+        by_position = {
+            name: data
+            for name, data in devices.items()
+            if not (self._is_read_by_name and self._columns and column_names(data))
+        }
+        require_columns(by_position, self._columns, "the fitted data", round_.notes)
+        tables = {}
+        if self._table:
+            with round_.notes.collect():
+                tables = self._read(devices, {}, self._table)
+            devices = {name: table.points for name, table in tables.items()}
 
         def label(own: Round, name: str) -> tuple[Array, Array]:
             if name in self._states:
@@ -114,7 +145,7 @@ class FederatedEstimator(MethodEstimator):
         with use_threads(self._cores()):
             results = round_.on_each(names, label)
         round_.notes.warn()
-        labels, confidence = (laid_out_like(X, list(part)) for part in zip(*results, strict=True))
+        labels, confidence = _for_each_record(X, dict(zip(names, results, strict=True)), tables)
         return (labels, confidence) if return_confidence else labels
 
     def _label_unseen(self, name: str, points: Any, gaps: bool) -> tuple[Array, Array]:
@@ -131,24 +162,38 @@ class FederatedEstimator(MethodEstimator):
         trust = max(reply.trust for reply in self._replies.values())
         return applied.labels, applied.confidence * trust
 
-    def _like_the_fitted(self, devices: dict[str, Any], notes: Notes) -> dict[str, Any]:
-        others = {n: own for n, own in devices.items() if not (self._table and is_frame(own))}
-        require_columns(others, self._columns, "the fitted data", notes)
-        return table_matrices(devices, self._table, notes) if self._table else devices
-
     def _settings_for(self, table: Columns | None) -> dict[str, Any]:
         """`bounds` may be by name, or have a pair for each column, or for each number."""
-        if table is None:
+        if table is None or not self._is_read_by_name or getattr(self, "kind", None) != "table":
             return {}
         bounds = getattr(self, "bounds", None)
         if bounds is not None and not isinstance(bounds, Mapping):
-            lists = [own.name for own in table], [own.name for own in table if not own.levels]
+            features = table.features
+            lists = [own.name for own in features], [own.name for own in features if not own.levels]
             names = next((own for own in lists if len(own) == len(bounds)), table.names)
             if len(names) != len(bounds):
                 raise InputError(f"bounds has {len(bounds)} pairs for {len(lists[0])} columns")
             bounds = dict(zip(names, bounds, strict=True))
+        bounds = bounds and {str(name): pair for name, pair in bounds.items()}
         is_needed = bounds is not None or getattr(self, "epsilon", None) is not None
         return {"levels": table.levels, "bounds": table.bounds(bounds) if is_needed else None}
+
+
+def _as_given(table: Columns, devices: Mapping[str, Any]) -> list[Any]:
+    """The features' names as the data frames have them, which need not be text."""
+    given = {str(name).strip(): name for d in devices.values() for name in column_names(d) or ()}
+    return [given.get(column.name, column.name) for column in table.features]
+
+
+def _for_each_record(
+    X: Any, results: Mapping[str, tuple[Array, Array]], tables: Mapping[str, Table]
+) -> tuple[Any, Any]:
+    """Labels and confidences, laid out like X. A table's records with no value are unassigned."""
+    labels, confidence = [], []
+    for name, (found, sure) in results.items():
+        labels.append(tables[name].spread(found, UNASSIGNED) if tables else found)
+        confidence.append(tables[name].spread(sure, 0) if tables else sure)
+    return laid_out_like(X, labels), laid_out_like(X, confidence)
 
 
 def _note_too_few_points(devices: Iterable[Any], n_clusters: int, notes: Notes) -> None:

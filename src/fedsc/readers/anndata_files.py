@@ -7,8 +7,9 @@ from typing import Any
 import anndata
 
 from fedsc.errors import InputError
+from fedsc.readers.cells import as_text
 from fedsc.readers.limits import check_size
-from fedsc.readers.source import Frame, Reading, as_text, matrix_frame
+from fedsc.readers.source import Frame, Reading, matrix_frame
 from fedsc.readers.tenx import cells_by_genes
 from fedsc.schema import suggest
 

@@ -17,9 +17,10 @@ from fedsc.errors import InputError
 from fedsc.numerics.images import as_pixels
 from fedsc.numerics.points import Array
 from fedsc.readers import tenx
+from fedsc.readers.cells import as_text
 from fedsc.readers.limits import check_size
 from fedsc.readers.names import pixel_names
-from fedsc.readers.source import Frame, Reading, as_text, matrix_frame
+from fedsc.readers.source import Frame, Reading, matrix_frame
 
 
 @dataclass
@@ -41,15 +42,8 @@ class Stored:
 
 
 def read(path: Path, reading: Reading) -> Frame:
-    if path.suffix.lower() == ".npy":
-        return named_arrays({"X": _npy("X", lambda: path.open("rb"))}, reading)
-    if path.suffix.lower() == ".npz":
-        arrays = npz_arrays(reading.files.enter_context(zipfile.ZipFile(path)))
-        if {"format", "shape", "data"} <= arrays.keys():
-            shape, entries = tuple(arrays["shape"].read().tolist()), math.prod(arrays["data"].shape)
-            arrays = {"X": Stored(shape, partial(sparse.load_npz, path), entries)}
-        return named_arrays(arrays, reading)
-
+    if path.suffix.lower() in (".npy", ".npz"):
+        return named_arrays(open_arrays(path, reading), reading)
     file = _zarr(path) if path.is_dir() else reading.files.enter_context(open_hdf5(path))
     if not hasattr(file, "keys"):
         return named_arrays(datasets({"X": file}), reading)
@@ -71,6 +65,21 @@ def read(path: Path, reading: Reading) -> Frame:
     return named_arrays(datasets(file), reading)
 
 
+def open_arrays(path: Path, reading: Reading) -> dict[str, Stored]:
+    """Those of an .npy, .npz or HDF5 file, by name."""
+    if path.suffix.lower() == ".npy":
+        return {"X": _npy("X", lambda: path.open("rb"))}
+    if h5py.is_hdf5(path):
+        return datasets(reading.files.enter_context(open_hdf5(path)))
+    archive = reading.files.enter_context(zipfile.ZipFile(path))
+    names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+    arrays = {name: _npy(name, partial(archive.open, f"{name}.npy")) for name in names}
+    if {"format", "shape", "data"} <= arrays.keys():  # as SciPy saves a sparse matrix
+        shape, entries = tuple(arrays["shape"].read().tolist()), math.prod(arrays["data"].shape)
+        return {"X": Stored(shape, partial(sparse.load_npz, path), entries)}
+    return arrays
+
+
 def open_hdf5(path: Path) -> h5py.File:
     return h5py.File(path, "r", locking=False)
 
@@ -89,10 +98,19 @@ def datasets(group: Any, prefix: str = "") -> dict[str, Stored]:
     for name in group:
         if hasattr(item := group.get(name), "keys"):
             found |= datasets(item, f"{prefix}{name}/")
+        elif _is_elsewhere(group, item):
+            raise InputError(f"`{prefix}{name}` links to other files; save it in this file itself")
         elif hasattr(item, "shape"):
             load, chunks = partial(item.__getitem__, ...), partial(slices, item)
             found[prefix + name] = Stored(item.shape or (), load, None, item.dtype, chunks)
     return found
+
+
+def _is_elsewhere(group: Any, item: Any) -> bool:
+    """Changes to other files would go unnoticed, and HDF5 reads a missing one as zeros."""
+    if not isinstance(item, h5py.Dataset):
+        return False
+    return bool(item.file != group.file or item.is_virtual or item.external)
 
 
 def slices(array: Any, rows: int) -> Iterator[Array]:
@@ -113,11 +131,6 @@ def _loom(arrays: Mapping[str, Stored], reading: Reading) -> Frame:
     frame = matrix_frame(matrix, reading, names, ids)
     frame.annotations = {n: own for n, own in cells.items() if own.shape == (frame.records,)}
     return frame
-
-
-def npz_arrays(archive: zipfile.ZipFile) -> dict[str, Stored]:
-    names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-    return {name: _npy(name, partial(archive.open, f"{name}.npy")) for name in names}
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -1,9 +1,8 @@
-"""What a cell's text means. Only a number like 1,234 or 1.234 needs more than the cell itself."""
+"""What one cell's text means. Nothing here looks at another cell."""
 
 import re
-from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,16 @@ ANSWERS = {
     **dict.fromkeys(("no", "n", "false", "f", "0", "nein", "non", "unchecked"), 0),
     **dict.fromkeys(("yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "checked"), 1),
 }
-GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # as a decimal, or as thousands
+
+# A cell's form is a sum of these bits. That of a whole number is 0.
+POINT = 1  # 0.5 or 1,234.5: its decimal mark can only be the point
+COMMA = 2
+POINT_OR_THOUSANDS = 4  # 1.234
+COMMA_OR_THOUSANDS = 8
+LIMIT = 16  # <7.5
+BLANK = 32
+TEXT = 64  # not plainly a number
+AMBIGUOUS = POINT_OR_THOUSANDS | COMMA_OR_THOUSANDS
 
 _SPACES = " '’\u00a0\u202f\u2009"
 _WITH_MARK = {
@@ -29,22 +37,11 @@ _WITH_MARK = {
 }
 _LIMIT = re.compile(r"([<>]=?|[≤≥])\s*")
 _PLAIN = r"^-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_USUAL_GAPS = pa.array(["", "NA", "N/A", "."])
 
 
 class Number(NamedTuple):
-    readings: dict[str, float]  # by decimal mark
-    is_limit: bool  # such as <7.5
-
-    @property
-    def mark(self) -> str | None:
-        """The only decimal mark that fits."""
-        return next(iter(self.readings)) if len(self.readings) == 1 else None
-
-    def value(self, mark: str | None) -> float | None:
-        """None if it depends on a mark that is not known."""
-        values = set(self.readings.values())
-        return values.pop() if len(values) == 1 else self.readings.get(mark or "")
+    value: float  # of an ambiguous one, as a fraction
+    form: int
 
 
 @lru_cache(2**12)
@@ -56,14 +53,21 @@ def number(word: str) -> Number | None:
         for mark, pattern in _WITH_MARK.items()
         if pattern.fullmatch(word)
     }
-    if readings and max(map(abs, readings.values())) < np.inf:
-        return Number(readings, bool(limit))
-    return None
+    if not readings or not np.isfinite(list(readings.values())).all():
+        return None
+    if len(readings) == 1:
+        form = POINT if "." in readings else COMMA
+    elif readings["."] == readings[","]:
+        form = 0
+    else:
+        form = POINT_OR_THOUSANDS if "." in word else COMMA_OR_THOUSANDS
+    return Number(min(readings.values(), key=abs), form | (LIMIT if limit else 0))
 
 
 def is_gap(word: str) -> bool:
     """Among numbers. In a category, `none` is a level."""
-    return (key := level_key(word)) in GAPS or key == "none"
+    key = level_key(word)
+    return key in GAPS or key == "none"
 
 
 def is_ticked_list(word: str) -> bool:
@@ -72,20 +76,100 @@ def is_ticked_list(word: str) -> bool:
     return bool(re.fullmatch(r"[1-9](,(1\d|[1-9]))+", word)) and len(set(boxes)) == len(boxes)
 
 
-def plain_numbers(cells: pa.Array, mark: str) -> Array:
-    """NaN for each cell that is not plainly a number with this mark, and needs a closer look."""
-    if mark == ",":
-        *others, text = cells.buffers()  # swapping bytes is ten times quicker than a kernel
-        swapped = pa.py_buffer(bytes(text or b"").translate(bytes.maketrans(b".,", b"_.")))
-        cells = pa.Array.from_buffers(
-            cells.type, len(cells), [*others, swapped], offset=cells.offset
-        )
-    # Each step is slower than the one before, and so is a cast that fails in many cells.
-    for gaps in (False, True):
-        with suppress(pa.ArrowInvalid):
-            own = pc.if_else(pc.is_in(cells, _USUAL_GAPS), None, cells) if gaps else cells
-            own[:100].cast(pa.float64())
-            return own.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    cells = pc.ascii_trim_whitespace(cells)
-    cells = pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, None)
-    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+def cell_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value)
+
+
+def as_text(values: Any) -> list[str]:
+    if hasattr(values, "isna"):  # pandas has its own kinds of gap
+        values = values.astype(object).to_numpy(na_value=None)
+    return [v if type(v) is str else cell_text(v) for v in np.asarray(values).ravel().tolist()]
+
+
+def trimmed(cells: pa.Array) -> list[str]:
+    return pc.utf8_trim_whitespace(cells).to_numpy(zero_copy_only=False).tolist()
+
+
+class NumberParser:
+    """Does what `number` does for plain numbers, many at a time. All other cells are NaN.
+
+    Arrow's cast is quick, but fails as a whole for one cell that is no number. So cells are
+    screened by their first and last byte. Only in columns where that was not enough, such as
+    dates, does each cell face the slow pattern.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.awkward = np.zeros(width, bool)
+
+    def parse(self, cells: pa.Array) -> tuple[Array, Array]:
+        """The values and forms of whole rows of text, given one row after another."""
+        text, offsets = _bytes_of(cells)
+        if b" " in text or b"\t" in text:
+            text, offsets = _bytes_of(pc.ascii_trim_whitespace(cells))
+        has_comma = None
+        if b"," in text:
+            has_comma = pc.find_substring(_strings(text, offsets), ",").to_numpy() >= 0
+            text = text.translate(bytes.maketrans(b",", b"."))
+        lengths = np.diff(offsets)
+        values = self._values(text, offsets, lengths)
+
+        forms = np.zeros(len(values), np.uint8)
+        if b"." in text:
+            marks = pc.find_substring(_strings(text, offsets), ".").to_numpy()
+            forms[:] = marks >= 0
+            suspects = np.flatnonzero((lengths - marks == 4) & (marks > 0))
+            sizes = abs(values[suspects])
+            forms[suspects[(sizes >= 1) & (sizes < 1000)]] = POINT_OR_THOUSANDS
+        if has_comma is not None:
+            forms <<= has_comma.view(np.uint8)  # each bit for commas follows that for points
+        unread = np.flatnonzero(~np.isfinite(values))
+        if len(unread):
+            values = values.copy()
+            values[unread] = np.nan
+            forms[unread] = np.where(lengths[unread], TEXT, BLANK)
+        shape = -1, len(self.awkward)
+        return values.reshape(shape), forms.reshape(shape)
+
+    def _values(self, text: bytes, offsets: Array, lengths: Array) -> Array:
+        characters = np.frombuffer(text or b" ", np.uint8)
+        first = characters.take(offsets[:-1], mode="clip")
+        last = characters.take(offsets[1:] - 1, mode="clip")
+        # The bytes from `-` to `9` are the minus, the point, the slash and the digits.
+        likely = (lengths > 0) & (first - ord("-") < 13) & (last - ord("0") < 10)
+        cells = _strings(text, offsets)
+        if self.awkward.any():
+            suspects = np.flatnonzero(likely.reshape(-1, len(self.awkward)) & self.awkward)
+            likely[suspects] = _are_plain(cells.take(suspects))
+        try:
+            return _cast(text, offsets, likely)
+        except pa.ArrowInvalid:
+            plain = _are_plain(cells)
+            self.awkward |= (likely & ~plain).reshape(-1, len(self.awkward)).any(axis=0)
+            return _cast(text, offsets, plain)
+
+
+def _bytes_of(cells: pa.Array) -> tuple[bytes, Array]:
+    """All cells' text, and where each starts in it."""
+    _, offsets, text = cells.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    return memoryview(text or b"")[starts[0] : starts[-1]].tobytes(), starts - starts[0]
+
+
+def _strings(text: bytes, offsets: Array, valid: Array | None = None) -> pa.Array:
+    bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [bits, pa.py_buffer(offsets), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def _are_plain(cells: pa.Array) -> Array:
+    return pc.match_substring_regex(cells, _PLAIN).to_numpy(zero_copy_only=False)
+
+
+def _cast(text: bytes, offsets: Array, valid: Array) -> Array:
+    return _strings(text, offsets, valid).cast(pa.float64()).to_numpy(zero_copy_only=False)

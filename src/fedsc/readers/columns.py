@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import create_model
 
+from fedsc.csv_files import csv_text
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
-from fedsc.readers.cells import ANSWERS, number
-from fedsc.readers.names import find_all, level_key, listed, repeated
+from fedsc.readers.cells import ANSWERS, COMMA_OR_THOUSANDS, GAPS, LIMIT, cell_text, number
+from fedsc.readers.names import find_all, find_level, level_key, listed, repeated
 from fedsc.schema import Schema
 
 Role = Literal["feature", "id", "donor", "label", "outcome", "describe", "time", "ignore"]
@@ -22,7 +23,7 @@ WITH_VALUES = ("feature", *UNCLUSTERED)
 
 _NO_EVENTS = ("alive", "living", "survived", "survivor", "censored")
 
-RARE = 5  # a word in fewer records could point to them
+RARE = 5  # a word that fewer people have could point to them
 ANY_RARE_WORD = "*"  # as a missing code
 
 _TRANSFORMS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
@@ -69,16 +70,17 @@ class Column:
                 return f"has no {self.transform} at {ends[0]:g}; raise its low, or use log1p"
         elif len(self.levels) < 2:
             return "is a category; list at least two levels, such as no|yes"
-        elif twice := repeated(map(level_key, (*self.levels, *self.missing))):
+        elif twice := repeated((*self.levels, *self.missing)):
             return f"has {listed(twice)} twice among its levels and missing codes; remove one"
         elif ends or self.transform != "none":
             return "is a category, which has no low, high or transform; remove them"
         return None
 
     def _fault_of_role(self) -> str | None:
-        if self.blank and self.levels and level_key(self.blank) not in map(level_key, self.levels):
+        has_blank = level_key(self.blank) not in GAPS  # `NA` says that an empty cell is a gap
+        if has_blank and self.levels and not find_level(self.blank, self.levels):
             return f"has the blank {self.blank!r}; give one of its levels {listed(self.levels)}"
-        if self.blank and not self.levels and self.blank_value is None:
+        if has_blank and not self.levels and self.blank_value is None:
             return f"has the blank {self.blank!r}; give a number such as 0, or leave it empty"
         if self.time and (self.role != "outcome" or len(self.levels) != 2):
             return (
@@ -101,6 +103,16 @@ class Column:
         plain = Column("")
         return {key: own for key in FIELDS if (own := getattr(self, key)) != getattr(plain, key)}
 
+    def line(self) -> str:
+        """Its row in a declaration."""
+        cells = {"role": self.role, "type": self.type if self.role in WITH_VALUES else ""}
+        for key, value in self.stated().items():
+            if isinstance(value, tuple):
+                value = "|".join(word.replace("|", "/") for word in value)
+            cells[key] = cell_text(value)
+        cells["adjust"] = "yes" if self.adjust else ""
+        return csv_text([[cells.get(key, "") for key in FIELDS]]).removesuffix("\n")
+
     @property
     def is_plain(self) -> bool:
         """Whether any number is taken as it is."""
@@ -113,7 +125,17 @@ class Column:
     def blank_value(self) -> float | None:
         """Of a number."""
         found = number(self.blank)
-        return found.value(".") if found else None
+        return found.value if found else None
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """Of a number. A code like `-9,999` is never a fraction."""
+        codes = filter(None, map(number, self.missing))
+        return [
+            round(1000 * value) if form == COMMA_OR_THOUSANDS else value
+            for value, form in codes
+            if not form & LIMIT
+        ]
 
     @property
     def event(self) -> int:
@@ -197,6 +219,10 @@ class Columns:
             spans.append((column, slice(start, end)))
         return spans
 
+    @property
+    def has_transforms(self) -> bool:
+        return any(column.transform != "none" for column in self.features)
+
     def bounds(self, given: Mapping[str, Sequence[float]] | None = None) -> list[list[float]]:
         """For each of the matrix's columns: from `given`, or else its declared low and high."""
         pairs, lacking = [], []
@@ -212,7 +238,7 @@ class Columns:
             raise InputError(
                 f"bounds: has none for {listed(lacking)}. A private table needs public limits for "
                 "each number, since the records' own range would give them away; fill in low and "
-                "high in --columns FILE, or give --bounds FILE"
+                "high in --columns FILE (in Python, give bounds)"
             )
         return pairs
 

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from fedsc.atomic import write_text
-from fedsc.csv_files import csv_text, spreadsheet_safe
-from fedsc.errors import InputError
-from fedsc.readers.cells import ANSWERS, number
-from fedsc.readers.columns import FIELDS, WITH_VALUES, Column, Columns
-from fedsc.readers.formats import read_rows
-from fedsc.readers.names import find_all, level_key
+from fedsc.csv_files import spreadsheet_safe
+from fedsc.errors import InputError, warn
+from fedsc.readers.cells import ANSWERS, COMMA, COMMA_OR_THOUSANDS, POINT_OR_THOUSANDS, number
+from fedsc.readers.columns import FIELDS, Column, Columns
+from fedsc.readers.formats import read_grid
+from fedsc.readers.grid import Grid
+from fedsc.readers.header import head_of
+from fedsc.readers.names import counted, find_all, level_key, loose
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.source import cell_text, explaining
+from fedsc.readers.source import Reading, explaining
 
 HEADER = ",".join(FIELDS)
 COLUMNS_START = "name,role,type,levels,unit,low,high,missing,transform"  # of every release's drafts
@@ -20,40 +22,79 @@ _AS_TYPED = ("name", "unit", "blank", "title", "time")
 
 
 def read_columns(path: Path) -> Columns:
-    rows, columns, faults = read_rows(path, FIELDS), [], []
-    with explaining(path):
-        for place, row in rows:
-            if "name" not in row:
-                raise InputError(f"needs the header {HEADER}; `fedsc columns` drafts one")
-            try:
-                where = f"row {place} ({row['name']})"
-                columns.append(Column.parse(_values(row, where), where))
-            except InputError as error:
-                faults.append(str(error))
-        if faults:
-            raise InputError("\n".join(faults))
-        if not (declared := Columns(columns)).features:
-            raise InputError("declares no feature; give some column the role feature")
+    reading = Reading(path, ReadOptions.parse({}), Columns(FIELDS))
+    with explaining(path, reading.warnings):
+        columns = parse_columns(read_grid(path, reading))
+    for warning in reading.warnings:
+        warn(f"{path}: {warning.partition(';')[0]}; if names look wrong, save it as UTF-8")
+    return columns
+
+
+def parse_columns(grid: Grid) -> Columns:
+    rows, columns, faults = _rows(grid), [], []
+    ends = [number(row.get(key, "")) for row in rows.values() for key in ("low", "high")]
+    has_commas = grid.delimiter == ";" or any(found.form == COMMA for found in filter(None, ends))
+    for place, row in rows.items():
+        where = f"row {place} ({row['name']})"
+        try:
+            columns.append(Column.parse(_values(row, where, has_commas), where))
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError("\n".join(faults))
+    if not (declared := Columns(columns)).features:
+        raise InputError("declares no feature; give some column the role feature")
     return declared
 
 
-def _values(row: dict[str, str], where: str) -> dict[str, Any]:
+def _rows(grid: Grid) -> dict[int, dict[str, str]]:
+    """By their numbers, each with its cells by their headings."""
+    headings = {row: list(map(loose, grid.row(row))) for row in head_of(grid)}
+    top = max(headings, key=lambda row: len({*headings[row]} & {*FIELDS}))
+    header, rows = headings[top], {}
+    if "name" not in header:
+        raise InputError(f"needs the header {HEADER}; `fedsc columns` drafts one")
+    for row in range(top + 1, len(grid.starts)):
+        cells = grid.row(row)
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"row {row + 1} has {counted(len(cells), 'cell')}, but the header has "
+                f"{len(header)}; correct it, and put quotes around cells that contain the delimiter"
+            )
+        if any(cells):
+            rows[row + 1] = {"name": ""} | dict(zip(header, cells, strict=False))
+    return rows
+
+
+def _values(row: dict[str, str], where: str, has_commas: bool) -> dict[str, Any]:
     """Columns of the user's own, such as a description, are left out, but a typo is not."""
     values: dict[str, Any] = {}
     for key, text in row.items():
         if not text or not difflib.get_close_matches(key, FIELDS, cutoff=0.8):
             continue
         text = text[1:] if spreadsheet_safe(text[1:]) == text else text
+        if key in ("low", "high", "blank"):
+            _refuse_if_ambiguous(text, f"{where}.{key}", has_commas)
         if key in ("levels", "missing"):
             values[key] = [part.strip() for part in text.split("|") if part.strip()]
         elif key in ("low", "high") and (found := number(text)):
-            values[key] = found.value("." if "," not in text else None)
-            values[key] = text if values[key] is None else values[key]
+            values[key] = found.value
         elif key == "adjust":
             values[key] = _is_ticked(text, where)
         else:
             values[key] = text if key in _AS_TYPED else text.casefold()
     return values
+
+
+def _refuse_if_ambiguous(text: str, where: str, has_commas: bool) -> None:
+    """`1.005` among points is a fraction, but nobody types 5 as `5.000`."""
+    value, form = number(text) or (0, 0)
+    is_unusual = has_commas or text.endswith("00")
+    if form & COMMA_OR_THOUSANDS or (form & POINT_OR_THOUSANDS and is_unusual):
+        raise InputError(
+            f"{where}: {text!r} could be {value:g} or {1000 * value:g}; write {1000 * value:g} "
+            f"for thousands, or {text}0 for the fraction"
+        )
 
 
 def _is_ticked(text: str, where: str) -> bool:
@@ -73,13 +114,4 @@ def declared(path: Path, options: ReadOptions) -> Columns:
 
 
 def write_columns(path: Path, columns: Columns) -> None:
-    write_text(path, "\n".join([HEADER, *map(line, columns)]) + "\n")
-
-
-def line(column: Column) -> str:
-    """The column's row in a declaration."""
-    cells = {"role": column.role, "type": column.type if column.role in WITH_VALUES else ""}
-    for key, value in column.stated().items():
-        cells[key] = "|".join(value) if isinstance(value, tuple) else cell_text(value)
-    cells["adjust"] = "yes" if column.adjust else ""
-    return csv_text([[cells.get(key, "") for key in FIELDS]]).removesuffix("\n")
+    write_text(path, "\n".join([HEADER, *map(Column.line, columns)]) + "\n")

@@ -1,117 +1,244 @@
-"""The few rules by which a column is doubted. They refuse, and never change a value."""
+"""The one check of what was read. A doubt refuses the files, and never changes a value."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
-from scipy import sparse
 
-from fedsc.numerics.points import Array, Points
-from fedsc.readers.cells import is_gap
-from fedsc.readers.names import loose, named_like_id
-from fedsc.readers.source import Frame
-
-MANY = 20  # distinct values, from which a pattern in them is no chance
-_CODE = re.compile(r"-?(9+[78]?|8{2,}|7{2,})(\.9+)?|-[1-9]")
-
-
-def far_values(values: Array, strict: bool = False) -> list[float]:
-    """The values that repeat far outside the rest, as codes for a gap do.
-
-    One that looks like a code, such as -1 or 999, need not lie as far, unless `strict`.
-    """
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    for size in (1, 2, 3):  # there may be several, such as 997, 998 and 999
-        for tail in (np.arange(size), len(distinct) - 1 - np.arange(size)):
-            if len(distinct) < size + 2 or counts[tail].sum() < 2:
-                continue
-            codes, rest = distinct[tail], np.delete(distinct, tail)
-            gap, span = abs(rest[[0, -1]] - codes[-1]).min(), rest[-1] - rest[0]
-            is_far = len(rest) >= 10 and gap > 3 * span and counts[tail].min() >= 3
-            if not strict and all(_CODE.fullmatch(f"{code:g}") for code in codes):
-                step = np.diff(rest).min()
-                is_far |= gap > (span if len(rest) >= 10 or abs(codes).min() > 70 else 1.5 * span)
-                is_far |= codes.max() < 0 <= rest[0] and gap > 2 * step and len(rest) >= 5
-                is_far &= gap > 2 * step
-            if is_far:
-                return sorted(
-                    [*codes.tolist(), *far_values(values[~np.isin(values, codes)], strict)]
-                )
-    return []
+from fedsc.numerics.points import Array, dense
+from fedsc.readers import patterns
+from fedsc.readers.cells import ANSWERS, BLANK, LIMIT, cell_text
+from fedsc.readers.columns import RARE, UNCLUSTERED, Column, Columns
+from fedsc.readers.encoding import MOST_FAULTS, cell_fault
+from fedsc.readers.ids import have_repeats, runs_like_ids
+from fedsc.readers.matching import Matched
+from fedsc.readers.names import level_key, listed
 
 
-def extremes(points: Points, skip_gaps: bool = False) -> tuple[Array, Array]:
-    """Each column's lowest and highest value; of a sparse matrix, the whole's."""
-    values = points.data if sparse.issparse(points) else points
-    least, most = (np.fmin, np.fmax) if skip_gaps else (np.minimum, np.maximum)
-    values = values if len(values) else np.zeros(1)
-    return least.reduce(values, axis=0), most.reduce(values, axis=0)
+@dataclass(frozen=True)
+class Doubt:
+    file: Matched
+    text: str  # with its fix
+    proposal: Column | None = None  # the likely declaration, if it is safe to share
 
 
-def far_in_one_unit(points: Points, low: Array, high: Array) -> list[float]:
-    """The same where all columns share a unit, and a lone bright pixel or count is no code."""
-    values = points.data if sparse.issparse(points) else points
-    ends = np.fmin.reduce(low, axis=None), np.fmax.reduce(high, axis=None)
-    far = []
-    if any(_CODE.fullmatch(f"{end:g}") for end in ends):
-        far = far_values(np.append(values, [0] * sparse.issparse(points)))
-    if not sparse.issparse(points) and points.shape[1] <= 500:  # a code is whole among fractions
-        for column in np.flatnonzero((low == np.rint(low)) != (high == np.rint(high))):
-            far += [
-                own for own in far_values(points[:, column], strict=True) if own and own % 1 == 0
-            ]
-    return sorted(set(far))
+@dataclass(frozen=True)
+class _Part:
+    """A column in one of the files that have it."""
+
+    file: Matched
+    at: int
+    values: Array  # records × levels, or × 1 for a number
+
+    @property
+    def forms(self) -> Array:
+        forms = self.file.frame.forms
+        return np.zeros(len(self.values), np.uint8) if forms is None else forms[:, self.at]
+
+    @property
+    def numbers(self) -> Array:
+        """Without limits such as `>999`, which say what they are."""
+        return np.where(self.forms & LIMIT, np.nan, self.values[:, 0])
 
 
-def runs_like_ids(values: Array) -> bool:
-    """Whether whole numbers count records or people, rather than measure them."""
-    if len(values) < 5 or (values != np.rint(values)).any():
-        return False
-    distinct, counts = np.unique(values, return_counts=True)
-    size, span, steps = len(distinct), distinct[-1] - distinct[0] + 1, np.diff(values)
-    if size == len(values):
-        # Measured values would have met by now, as birthdays do.
-        too_distinct = size**2 > 24 * span or (size >= MANY and distinct[0] >= 10**6 > span / 10**4)
-        in_order = (steps > 0).all() and size >= MANY
-        return bool(too_distinct or in_order or (steps == 1).all())
-    in_blocks = np.count_nonzero(steps) == size - 1
-    high, gapless, even = distinct[0] >= 100, size == span, counts.min() == counts.max()
-    return size >= MANY and bool(
-        (in_blocks and (even or distinct[0] >= 1000 or (gapless and distinct[0] <= 1)))
-        or (even and (high or (gapless and distinct[0] == 1)))
-        or (gapless and size >= max(50, len(values) / 2.2))
-    )
+def doubts(files: Sequence[Matched], columns: Columns, drafted: bool) -> list[Doubt]:
+    """A table's files are judged together, since a code may occur only once at each small site."""
+    if files[0].mixed:
+        found = _of_a_table(files, columns, drafted)
+    else:
+        found = (doubt for file in files for doubt in _of_one_unit(file, columns))
+    return list(islice(found, MOST_FAULTS + 1))
 
 
-def likely_ids(frame: Frame, free: Collection[int], may_repeat: bool) -> int | None:
-    """The column with the records' ids, where neither the declaration nor an option names one."""
-    if frame.cells is None or frame.ids is not None:
+def _of_a_table(files: Sequence[Matched], columns: Columns, drafted: bool) -> Iterator[Doubt]:
+    for file in files:
+        yield from _repeated_ids(file, columns)
+    kept = {name for file in files for name in file.kept}
+    for column, values in columns_of(files, columns):
+        parts = [
+            _Part(file, file.places[column.name], part)
+            for file, part in zip(files, values, strict=True)
+            if column.name in file.places and len(part)
+        ]
+        if column.name in kept or not parts:
+            continue
+        rules = [_flag, _unlike_levels] if drafted else [_flag]
+        if not column.levels:
+            rules = [_flag, _far, _uneven, _ids]
+        if doubt := next(filter(None, (rule(column, parts) for rule in rules)), None):
+            yield doubt
+
+
+def columns_of(files: Sequence[Matched], columns: Columns) -> Iterator[tuple[Column, list[Array]]]:
+    """Each column that has values, with those of each file."""
+    for column, span in columns.spans():
+        yield column, [dense(file.features[:, span]) for file in files]
+    for column, span in columns.spans(UNCLUSTERED):
+        yield column, [dense(file.unclustered[:, span]) for file in files]
+
+
+def _of_one_unit(file: Matched, columns: Columns) -> Iterator[Doubt]:
+    """Genes or pixels are too many to look at one by one."""
+    points, frame = file.features, file.frame
+    far = patterns.far_in_one_unit(points)
+    suspects = np.zeros(points.shape[1], bool)
+    for value in far:
+        suspects |= (points == value).sum(axis=0) > 0
+    if frame.cells is not None and not frame.turned and frame.records >= 5:
+        top = np.sort(points[:50], axis=0)
+        suspects |= (np.diff(top, axis=0) > 0).all(axis=0) & (top == np.rint(top)).all(axis=0)
+    for column, span in columns.spans() if suspects.any() else ():
+        if suspects[span.start] and not column.levels and column.name not in file.kept:
+            parts = [_Part(file, file.places[column.name], dense(points[:, span]))]
+            if doubt := _far_values(column, parts, far) or _ids(column, parts):
+                yield doubt
+
+
+def _far(column: Column, parts: list[_Part]) -> Doubt | None:
+    pooled = np.concatenate([part.numbers for part in parts])
+    if codes := patterns.far_codes(pooled):
+        return _far_values(column, parts, codes)
+    group = patterns.far_group(pooled)
+    for part in parts if group else ():
+        numbers = part.numbers[~np.isnan(part.numbers)]
+        if len(numbers) and np.isin(numbers, group).all():
+            return None  # a whole site that differs is a batch effect, which the verdict names
+    return _far_values(column, parts, group)
+
+
+def _far_values(column: Column, parts: list[_Part], far: list[float]) -> Doubt | None:
+    """A declared range says that they are real."""
+    if not far:
         return None
-    named = [column for column in free if named_like_id(frame.names[column])]
-    named.sort(key=lambda c: (loose(frame.names[c]) in ("index", "unnamed: 0"), c))
-    if exact := [column for column in named if loose(frame.names[column]) == "id"]:
-        return exact[0]
-    sizes = {}
-    for column in named + [0] * (0 in free):
-        words, values = frame.words(column)[0], frame.numbers(column)
-        some = [word for word in words[:99] if not is_gap(word)]
-        is_text = 2 * sum(not re.fullmatch(r"\W*\d[\d.,eE+]*(-\d\d)?\W*", w) for w in some) > len(
-            some
-        )
-        is_text |= any(re.fullmatch(r"0\d[\d -]*|\d+-\d+", word) for word in some)
-        if not frame.names[column] or (frame.indexed and not column):
-            sizes[column] = frame.records
-        elif is_text or (column in named and (values == np.rint(values)).all()):
-            sizes[column] = len(words)
-    distinct = [column for column, size in sizes.items() if size == frame.records]
-    repeating = [column for column in named if may_repeat and sizes.get(column, 0) >= MANY]
-    return next(iter(distinct + repeating), None)
+    pooled = np.concatenate([part.numbers for part in parts])
+    rest = pooled[~np.isin(pooled, far) & ~np.isnan(pooled)]
+    middle = np.median(rest) if len(rest) else 0
+    far = [
+        value
+        for value in np.intersect1d(far, pooled).tolist()
+        if (column.low if value < middle else column.high) is None
+    ]
+    if not far:
+        return None
+    reading = parts[0].file.frame.reading
+    text = f"far outside the rest. If that is real, {reading.keep(column.name)}. "
+    if len(far) > 6:
+        fix = "If it is in another unit, or a code for a gap, correct it"
+        return _about_cells(parts, far, f"which is one of a group {text}{fix}")
+    return _as_gaps(column, parts, far, f"which repeats {text}")
 
 
-def repeated_ids(name: str) -> str:
-    return (
-        f"column {name!r} has repeated ids, but a table needs one row for each record. If an id's "
-        f"rows are its measurements or forms, reshape the table to one row for each {name}. Only "
-        "if each row is a whole record, such as a visit, give the column the role donor in "
-        f"--columns: {name},donor"
+def _as_gaps(column: Column, parts: list[_Part], codes: list[float], text: str) -> Doubt:
+    """A code that few people have may be a real value, and so is not proposed."""
+
+    def declared(values: list[float]) -> Column:
+        return replace(column, missing=(*column.missing, *map(cell_text, values)))
+
+    common = [
+        code
+        for code in codes
+        if sum(part.file.count_people(part.numbers == code) for part in parts) >= RARE
+    ]
+    fix = parts[0].file.frame.reading.declare(declared(codes))
+    doubt = _about_cells(parts, codes, f"{text}If it is a code for a gap, {fix}")
+    return replace(doubt, proposal=declared(common))
+
+
+def _about_cells(parts: list[_Part], values: list[float], text: str) -> Doubt:
+    part = next(part for part in parts if np.isin(part.numbers, values).any())
+    cells = np.isin(part.numbers, values)
+    return Doubt(part.file, cell_fault(part.file.frame, part.at, cells, text))
+
+
+def _uneven(column: Column, parts: list[_Part]) -> Doubt | None:
+    if column.role == "time" or None not in (column.low, column.high):
+        return None
+    values = patterns.uneven_steps(np.concatenate([part.numbers for part in parts]))
+    if not values:
+        return None
+    reading, words = parts[0].file.frame.reading, tuple(map(cell_text, values))
+    text = (
+        f"which is one of a few whole numbers at uneven steps: {', '.join(words)}. If they are "
+        f"amounts, {reading.keep(column.name)}. "
     )
+    for code, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
+        if patterns.looks_like_code(code) and len(set(np.diff(rest))) == 1:
+            return _as_gaps(column, parts, [code], text)
+    plain = replace(column, low=None, high=None, transform="none")
+    fix = reading.declare(plain, type="category", levels=words)
+    return _about_cells(parts, values, f"{text}If they stand for categories, {fix}")
+
+
+def _flag(column: Column, parts: list[_Part]) -> Doubt | None:
+    """One value and blanks, as where a box is ticked or left empty."""
+    for part in () if column.blank else parts:
+        blanks = np.count_nonzero(part.forms == BLANK)
+        filled = part.values[~np.isnan(part.values[:, 0])]
+        if blanks < 2 or not len(filled) or (filled != filled[0]).any():
+            continue
+        if column.levels:
+            unused = [level for level, has in zip(column.levels, filled[0], strict=True) if not has]
+            blank = unused[0]
+            is_flag = len(unused) == 1 and ANSWERS.get(level_key(blank)) == 0
+        else:
+            value, blank = filled[0][0], "0"
+            is_flag = value == 1 or (value != 0 and len(filled) >= RARE)
+        if is_flag:
+            proposal, reading = replace(column, blank=blank), part.file.frame.reading
+            text = (
+                f"column {column.name!r} has one value and {blanks:,} empty cells, so every record "
+                "with a value would have that one. If an empty cell is a gap, declare its blank as "
+                f"NA. If it means {blank}, {reading.declare(proposal)}"
+            )
+            return Doubt(part.file, text, proposal)
+    return None
+
+
+def _ids(column: Column, parts: list[_Part]) -> Doubt | None:
+    if column.role != "feature" or None not in (column.low, column.high):
+        return None
+    for part in parts:
+        reading = part.file.frame.reading
+        if part.file.frame.cells is not None and runs_like_ids(part.values[:, 0]):
+            fix = reading.leave_out(column.name)
+            if not reading.in_python:
+                fix = f"name it with --id-column, or {fix}"
+            text = (
+                f"column {column.name!r} holds whole numbers that run like ids. If it is a "
+                f"feature, {reading.keep(column.name)}. If not, {fix}"
+            )
+            return Doubt(part.file, text, Column(column.name, "ignore"))
+    return None
+
+
+def _repeated_ids(file: Matched, columns: Columns) -> Iterator[Doubt]:
+    frame, reading = file.frame, file.frame.reading
+    declared = [frame.column_named(column.name) for column in columns.having("id")]
+    for name, ids in filter(None, [file.id_column, *declared]) if file.people is None else ():
+        if have_repeats(ids):
+            fix = reading.declare(Column(name, "donor"))
+            yield Doubt(
+                file,
+                f"column {name!r} has repeated ids, but a table needs one row for each record. If "
+                f"an id's rows are its measurements or forms, reshape the table to one row for "
+                f"each {name}. If it names no patient, {reading.leave_out(name)}, or declare it a "
+                f"feature. Only if each row is a whole record, such as a visit, {fix}",
+            )
+            return
+
+
+def _unlike_levels(column: Column, parts: list[_Part]) -> Doubt | None:
+    """Such as F and M at one site, and female and male at the others."""
+    used = np.array([(part.values == 1).any(axis=0) for part in parts])
+    for part, here in zip(parts, used, strict=True):
+        elsewhere = used.sum(axis=0) > here
+        if min(here.sum(), elsewhere.sum()) > 1 and not (here & elsewhere).any():
+            levels = [column.levels[level] for level in np.flatnonzero(here)]
+            return Doubt(
+                part.file,
+                f"column {column.name!r} has other levels than elsewhere: {listed(levels)}. Write "
+                f"them alike at every site, or if they all differ, "
+                + part.file.frame.reading.declare(column),
+            )
+    return None

@@ -1,109 +1,164 @@
-"""Drafting a declaration from files. It may be shared, so it holds no rare word and no extreme."""
+"""Proposing a declaration for files. It refuses nothing: `doubts` checks the reading that follows.
+
+A draft may be shared, so it holds no number of a record, and no word that few people have.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
-from fedsc.readers.cells import is_gap, is_ticked_list, number
+from fedsc.readers.cells import COMMA, LIMIT, TEXT, is_gap, number
 from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column, Columns, Role
-from fedsc.readers.doubts import MANY, far_values, likely_ids, repeated_ids, runs_like_ids
-from fedsc.readers.encoding import GAP, declare, level_codes, levels_of
+from fedsc.readers.decimals import are_ticked_lists
+from fedsc.readers.ids import (
+    MANY,
+    group_names,
+    have_repeats,
+    likely_ids,
+    people_with_each,
+    runs_like_ids,
+)
+from fedsc.readers.levels import UNKNOWN, answers_among, draft_levels, level_codes, look_alikes
 from fedsc.readers.names import find_all, level_key, listed, loose, named_like_id, numbered_names
-from fedsc.readers.source import Frame, cell_text, explaining
+from fedsc.readers.source import Frame, explaining
 from fedsc.readers.tabular import READS_OF_NO_GENE
 
 MOST_LEVELS = 50
-FEW_CODES = 12  # distinct numbers, which with words among them are a category
+_FEW_WORDS = 12  # among three or more numbers, so many are still no category
+_PROBED = 2000  # of a column's distinct words
 _CLASSES = re.compile(r"labels?|class|cluster|target|truth|digit|cell ?type|leiden|louvain|batch")
 _WITH_UNIT = re.compile(r"[$€£(] ?\d[\d.,]*\)?|-?\d[\d.,]*( ?[%$€£]|-| \D{1,10}|\.\d+\D{1,10})")
+_DATE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}")
+_CODED_ID = re.compile(r"[^\W\d]+\W?\d[\w-]+")
 
 Parts = list[tuple[Frame, int]]  # a column in each of the files that have it
 
 
 class Draft:
-    """Unless `mixed`, all features are numbers in one unit. `shared` keeps those that all have."""
+    """Unless `mixed`, all features are numbers in one unit. `shared` keeps those that all have.
+
+    The columns in `given` are taken as they are.
+    """
 
     def __init__(
-        self, frames: Sequence[Frame], mixed: bool, shared: bool, site_column: str | None = None
+        self,
+        frames: Sequence[Frame],
+        mixed: bool,
+        shared: bool = False,
+        site_column: str | None = None,
+        given: Iterable[Column] = (),
     ) -> None:
-        self.remarks: list[str] = []  # on what was taken, and what was left out
-        self.doubts: list[str] = []  # each with its fix
-        first, self.mixed, self.options = frames[0], mixed, frames[0].reading.options
-        frames = [frame for frame in frames if frame.named == first.named]
-        roles = self._roles(frames, site_column)
-        if first.cells is None and len(frames) == 1:  # a matrix has nothing to judge
-            names = filter(None, dict.fromkeys(first.names))
-            columns = [Column(name, roles.get(name, "feature")) for name in names]
-        else:
-            columns = self._columns(frames, shared, roles)
-        features = [own for own in columns if own.role == "feature"]
-        if not features and shared and len(frames) > 1:
-            raise InputError(
-                f"{frames[-1].reading.path}: has none of the features of the files before it, such "
-                f"as {listed(first.names, 3)}; check --features-in-rows and --feature-column"
-            )
-        if not features and not self.doubts:
-            fix = "check --delimiter" if mixed else "for columns of words, give --kind table"
-            raise InputError(f"{first.reading.path}: has no columns to use as features; {fix}")
+        first = frames[0]
+        self.frames = [frame for frame in frames if frame.named == first.named]
+        self.mixed, self.options = mixed, first.reading.options
+        self.remarks: list[str] = []  # on what was left out
+        self.names, self.places = _aligned(self.frames)
+        self.given = {column.name: column for column in given}
+        self.roles = self._roles(site_column)
+        if shared:
+            self._keep_shared()
+        if mixed:
+            self._find_other_ids()
+        self.people = {frame: self._people(frame) for frame in self.frames}
+
+        needs_look = np.zeros(len(self.names), bool)
+        for frame, places in zip(self.frames, self.places, strict=True):
+            needs_look |= (places >= 0) & _needs_look(frame, mixed)[places]
+        columns = [self._column(index, look) for index, look in enumerate(needs_look.tolist())]
+        features = [column for column in columns if column.role == "feature"]
+        if not features:
+            raise self._no_features(shared)
         if not first.named and not first.names[0].startswith("pixel_"):
             columns = features
             for column, name in zip(columns, numbered_names(len(columns)), strict=True):
                 column.name = name
         self.columns = Columns(columns)
-        for kind in ("category", "number") if first.cells and (mixed or len(features) < 40) else ():
-            if taken := [own.name for own in features if own.type == kind]:
-                self.remarks.insert(0, f"Took as a {kind}: {listed(taken, 100)}")
 
-    def _roles(self, frames: Sequence[Frame], site_column: str | None) -> dict[str, Role]:
-        """Those that the options give, and each file's ids."""
-        options, roles = self.options, dict[str, Role]()
-        are_tables = all(frame.cells and not frame.turned for frame in frames)
+    def _parts(self, index: int) -> Parts:
+        places = zip(self.frames, self.places[:, index].tolist(), strict=True)
+        return [(frame, at) for frame, at in places if at >= 0]
+
+    def _roles(self, site_column: str | None) -> dict[str, Role]:
+        """Those that are given, and each file's ids."""
+        options = self.options
+        roles: dict[str, Role] = {name: column.role for name, column in self.given.items()}
+        has_ids = options.id_column or "id" in roles.values()
+        are_tables = all(frame.cells and not frame.turned for frame in self.frames)
         for name, role in options.roles(site_column):
-            found = [frame.names[at] for frame in frames for at in frame.find(name)]
+            found = [self._name(frame, at) for frame in self.frames for at in frame.find(name)]
             roles |= dict.fromkeys(found, role)
             if not found and name in options.ignore_columns and are_tables:
-                with explaining(frames[0].reading.path):
-                    raise frames[0].no_such_column(name, "--ignore-columns")
-        for frame in () if options.id_column else frames:
-            free = [at for at, name in enumerate(frame.names) if roles.get(name, "id") == "id"]
-            if (at := likely_ids(frame, free, self.mixed and not options.donor_column)) is not None:
-                roles[frame.names[at]] = "id"
+                with explaining(self.frames[0].reading.path):
+                    raise self.frames[0].no_such_column(name, "--ignore-columns")
+        may_repeat = self.mixed and not options.donor_column and "donor" not in roles.values()
+        for frame, places in () if has_ids else zip(self.frames, self.places, strict=True):
+            taken = {places[self.names.index(n)] for n, role in roles.items() if role != "id" and n}
+            free = [at for at in range(len(frame.names)) if at not in taken]
+            if (at := likely_ids(frame, free, may_repeat)) is not None:
+                roles[self._name(frame, at)] = "id"
         return roles
 
-    def _columns(
-        self, frames: Sequence[Frame], shared: bool, roles: dict[str, Role]
-    ) -> list[Column]:
-        aligned, columns = _aligned(frames), []
-        plain = {frame: _plainly_numbers(frame) for frame in frames}
-        for name, parts in aligned.items():
-            role = next((roles[f.names[at]] for f, at in parts if f.names[at] in roles), None)
-            if shared and len(dict(parts)) < len(frames):
+    def _name(self, frame: Frame, at: int) -> str:
+        """That of the first file that has the column."""
+        found = np.flatnonzero(self.places[self.frames.index(frame)] == at)
+        return self.names[found[0]] if len(found) else frame.names[at]
+
+    def _keep_shared(self) -> None:
+        is_shared = (self.places >= 0).all(axis=0)
+        for frame, places in zip(self.frames, self.places, strict=True):
+            is_offered = (places >= 0) & ~_needs_look(frame, mixed=False)[places]
+            if dropped := [self.names[index] for index in np.flatnonzero(is_offered & ~is_shared)]:
+                share = f"{len(dropped):,} of {is_offered.sum():,}"
+                self.remarks.append(f"{frame.reading.path}: dropped {share}: {listed(dropped, 10)}")
+        self.names = [self.names[index] for index in np.flatnonzero(is_shared)]
+        self.places = self.places[:, is_shared]
+
+    def _find_other_ids(self) -> None:
+        """Of several columns of ids, one that repeats gets the role, so that it is doubted."""
+        has_donors = self.options.donor_column or "donor" in self.roles.values()
+        for index, name in enumerate(self.names):
+            if name in self.roles or not _holds_ids(name, parts := self._parts(index)):
                 continue
-            column = Column(name, role or "feature")
-            is_plain = all(
-                f.cells is None or not f.records or (plain[f][at] and not self.mixed)
-                for f, at in parts
-            )
-            if column.role == "feature" and not is_plain:
-                column = self._judged(name, parts, role == "feature")
-            columns.append(column if role else self._by_name(column, *parts[0]))
-        for frame in frames if shared else ():
-            names = {dict(parts).get(frame): name for name, parts in aligned.items()}
-            offered = [names[at] for at in np.flatnonzero(plain[frame]).tolist() if at in names]
-            if own := [name for name in offered if len(aligned[name]) < len(frames)]:
-                share = f"{len(own):,} of {len(offered):,}"
-                self.remarks.append(f"{frame.reading.path}: dropped {share}: {listed(own, 10)}")
-        # Of several ids, those that repeat count, so that the file is refused.
-        ids = [own for own in columns if own.role == "id"]
-        ids.sort(key=lambda own: (not _repeats(aligned[own.name]), own.name not in roles))
-        for column in ids[1:]:
-            column.role = "ignore"
-        return columns
+            if has_donors or not any(have_repeats(frame.text(at)) for frame, at in parts):
+                self.roles[name] = self._left_out(name, "it holds ids").role
+            else:
+                self.roles = {name: "id", **self.roles}
+
+    def _people(self, frame: Frame) -> Array | None:
+        """Each record's donor, or else its id, which may repeat."""
+        for role in ("donor", "id"):
+            names = [name for name, other in self.roles.items() if other == role and name]
+            if role == "donor" and self.options.donor_column:
+                names = [self.options.donor_column]
+            if self.mixed and names and (found := frame.column_named(names[0])):
+                return group_names(found[1])
+        return None
+
+    def _column(self, index: int, needs_look: bool) -> Column:
+        name = self.names[index]
+        role = self.roles.get(name)
+        if role == "id":  # only one column can have it
+            first = next(n for n, other in self.roles.items() if other == "id" and n in self.names)
+            role = "id" if name == first else "ignore"
+        if name in self.given:
+            return replace(self.given[name], role=role or "feature")
+        if role not in (None, "feature"):
+            return Column(name, role)
+        column = self._judged(name, self._parts(index), bool(role)) if needs_look else Column(name)
+        key = loose(name)
+        is_suspect = _CLASSES.fullmatch(key) or (not self.mixed and named_like_id(name))
+        if (
+            column.role == "feature"
+            and not role
+            and (is_suspect or READS_OF_NO_GENE.fullmatch(key))
+        ):
+            return self._by_name(column, *self._parts(index)[0])
+        return column
 
     def _left_out(self, name: str, why: str) -> Column:
         self.remarks.append(f"Left out {name!r}: {why}")
@@ -111,139 +166,163 @@ class Draft:
 
     def _by_name(self, column: Column, frame: Frame, at: int) -> Column:
         """Where all columns share a unit, one of known classes or of ids would pass for one."""
-        name, mixed = column.name, self.mixed
-        if column.role != "feature" or frame.cells is None:
+        name = column.name
+        if frame.cells is None:
             return column
         if READS_OF_NO_GENE.fullmatch(loose(name)):
             return self._left_out(name, "it counts the reads of no gene")
-        is_suspect = _CLASSES.fullmatch(loose(name)) or (named_like_id(name) and not mixed)
-        if not is_suspect or frame.turned or (frame.numbers(at) % 1 > 0).any():
+        if frame.turned or (frame.numbers(at) % 1 > 0).any():
             return column
+        fix = "say which with --id-column, --label-column, --ignore-columns or --keep-columns"
+        if frame.reading.in_python:
+            fix = "drop it, or declare it in columns="
+        taken = "but is" if self.mixed else "so it is not"
         frame.reading.warnings.append(
-            f"column {name!r} looks like ids or labels, {'but is' if mixed else 'so it is not'} a "
-            "feature; say which with --id-column, --label-column, --ignore-columns or "
-            "--keep-columns"
+            f"column {name!r} looks like ids or labels, {taken} a feature; {fix}"
         )
-        return column if mixed else Column(name, "ignore")
+        return column if self.mixed else Column(name, "ignore")
 
     def _judged(self, name: str, parts: Parts, kept: bool) -> Column:
-        values = [frame.numbers(at) for frame, at in parts]
-        tallies = [_tally(frame, at) for frame, at in parts]
-        counts = sum(tallies, Counter[str]())
-        filled = [word for word in counts if not is_gap(word)]
-        is_number = _is_number(filled[:2000], counts, parts, self.mixed)
-        if kept:
-            return Column(name) if is_number or not self.mixed else _category(name, counts)
-        if not filled:
-            return self._left_out(name, "it is empty")
-        is_constant = all(len(own) == 1 and own.total() >= RARE for own in tallies)
-        if is_constant and 1 < len(parts) == len(set(map(level_key, filled))):
-            return self._left_out(name, "it only tells the files apart")
-        is_named = named_like_id(name) and not loose(name).endswith("name")
-        is_named &= not any((np.floor(own) < own).any() for own in values)
-        is_coded = all(re.fullmatch(r"[^\W\d]+\W?\d[\w-]+", word) for word in filled[:100])
-        is_coded &= parts[0][1] == 0 or len(set(tallies[0].values())) == 1
-        if self.mixed and max(map(len, tallies)) >= MANY and (is_named or is_coded):
-            return self._ids(name, parts)
-        if any(map(runs_like_ids, values)):
-            return self._ids(name, parts, "whole numbers that run like ids")
-        if is_number:
-            far = tuple(map(cell_text, far_values(np.concatenate(values)) if self.mixed else ()))
-            column = Column(name, missing=far)
-            if far:
-                self.doubts.append(
-                    f"column {name!r} repeats {listed(far)} far outside the rest. If that is real, "
-                    f"give --keep-columns {name!r}. If it is a code for a gap, {declare(column)}"
-                )
-            return column
+        words = [word for word in _words(parts) if not is_gap(word)]
+        numbers = np.unique(np.concatenate([frame.numbers(at) for frame, at in parts]))
+        numbers = numbers[np.isfinite(numbers)]
+        is_coded = any(frame.names[at] in frame.coded for frame, at in parts)
+        if not kept:
+            if any(frame.names[at] in frame.dates for frame, at in parts):
+                return self._left_out(name, "it holds dates")
+            if not words and not len(numbers) and not is_coded:
+                return self._left_out(name, "it is empty")
+            distinct = len(numbers) + len(set(map(level_key, words)))
+            if distinct == len(parts) > 1 and all(map(_is_constant, parts)):
+                return self._left_out(name, "it only tells the files apart")
         if not self.mixed:
+            with_units = sum(bool(_WITH_UNIT.fullmatch(word)) for word in words)
+            if kept or len(numbers) or any(map(number, words)) or 2 * with_units > len(words):
+                return Column(name)
             return self._left_out(name, "it holds words, which only --kind table takes")
-        if all(re.match(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}", word) for word in filled[:20]):
+        if not is_coded and _is_number(numbers, words) and not _is_ticked(parts):
+            return Column(name)
+        if not kept and words and all(map(_DATE.match, words[:20])):
             return self._left_out(name, "it holds dates")
-        column = _category(name, counts)
-        codes = np.repeat(level_codes(list(counts), column), list(counts.values()))
-        if not 1 < len(column.levels) <= MOST_LEVELS or np.sum(codes >= 0) < np.sum(codes < GAP):
-            why = f"a category has 2 to {MOST_LEVELS} words that are each in {RARE} records"
-            return self._left_out(name, f"{why}, and it has {len(filled):,} different ones")
-        used = [{c for c in level_codes(list(tally), column) if c >= 0} for tally in tallies]
-        for (frame, _), own in zip(parts, used, strict=True):
-            others = set().union(*(other for other in used if other is not own))
-            if min(len(own), len(others)) > 1 and not own & others:
-                self.doubts.append(
-                    f"column {name!r} has other levels in {frame.reading.path} than elsewhere; "
-                    f"write them alike at every site, or if they all differ, {declare(column)}"
+        return self._category(name, parts, is_coded, kept)
+
+    def _category(self, name: str, parts: Parts, is_coded: bool, kept: bool) -> Column:
+        tallies = [_tally(frame, at, self.people[frame]) for frame, at in parts]
+        counts = sum(tallies, Counter[str]())
+        levels = draft_levels(tallies, RARE, is_coded)
+        if len(levels) == 1 and {*counts} == {*levels, ""}:  # a flag, such as `x`
+            levels = ("no", *levels)
+        column = Column(name, type="category", levels=levels)
+        codes, people = level_codes(list(counts), column), np.array(list(counts.values()))
+        is_mostly_rare = people[codes >= 0].sum() <= people[codes == UNKNOWN].sum()
+        is_too_long = len(levels) > MOST_LEVELS and not (is_coded or kept)
+        if len(levels) < 2 or is_mostly_rare or is_too_long:
+            return self._left_out(
+                name,
+                f"a category has 2 to {MOST_LEVELS} words that each {RARE} people have, and it "
+                f"has {len(counts.keys() - {''}):,} different ones",
+            )
+        for (frame, _), tally in zip(parts, tallies, strict=True):
+            if alike := look_alikes(tally):
+                frame.reading.warnings.append(
+                    f"column {name!r} has the words {listed(alike, 8)}, which differ only in "
+                    "their spelling. Each that is common is a level of its own; to join them, "
+                    "declare the levels with one spelling each"
                 )
-                break
-        return column
+        return replace(column, missing=(ANY_RARE_WORD,) if UNKNOWN in codes else ())
 
-    def _ids(self, name: str, parts: Parts, doubt: str = "") -> Column:
-        """Ids that repeat are doubted, unless the donors are known."""
-        if _repeats(parts) and not self.options.donor_column:
-            self.doubts.append(
-                f"{repeated_ids(name)}. If it names no patient, give it to --ignore-columns or "
-                "--keep-columns"
+    def _no_features(self, shared: bool) -> InputError:
+        first, last = self.frames[0], self.frames[-1]
+        if shared and first is not last:
+            return InputError(
+                f"{last.reading.path}: has none of the features of the files before it, such "
+                f"as {listed(first.names, 3)}; check --features-in-rows and --feature-column"
             )
-        elif doubt and not _repeats(parts):
-            self.doubts.append(
-                f"column {name!r} holds {doubt}. If it is a feature, give --keep-columns "
-                f"{name!r}. If not, name it with --id-column or --ignore-columns, or "
-                + declare(Column(name, "id"))
-            )
-        else:
-            return self._left_out(name, "it holds ids")
-        return Column(name, "id")
+        fix = "check --delimiter" if self.mixed else "for columns of words, give --kind table"
+        fix = "declare them in columns=" if first.reading.in_python else fix
+        lines = [f"{first.reading.path}: has no columns to use as features; {fix}", *self.remarks]
+        return InputError("\n  ".join(lines[:10]))
 
 
-def _aligned(frames: Sequence[Frame]) -> dict[str, Parts]:
-    """Each column under its name in the first file that has it."""
-    parts: dict[str, Parts] = {}
+def _aligned(frames: Sequence[Frame]) -> tuple[list[str], Array]:
+    """Each column's name in the first file that has it, and its place in each file, or -1."""
+    names: list[str] = []
+    found = []
     for frame in frames:
-        found = find_all(frame.names, list(parts))[0] if parts else {}
-        known = {at: name for name, at in found.items()}
+        places = find_all(frame.names, names)[0] if names else {}
+        known = set(places.values())
         for at, name in enumerate(frame.names):
-            if name:
-                parts.setdefault(known.get(at, name), []).append((frame, at))
-    return parts
+            if name and at not in known and name not in places:
+                places[name] = at
+                names.append(name)
+        found.append(places)
+    return names, np.array([[places.get(name, -1) for name in names] for places in found], int)
 
 
-def _plainly_numbers(frame: Frame) -> Array:
-    """The columns that need no closer look, so that 20,000 genes are quick."""
+def _needs_look(frame: Frame, mixed: bool) -> Array:
+    """The columns that may be no numbers. Of 20,000 genes, hardly any needs a look."""
     if frame.cells is None or not frame.records:
+        return np.zeros(len(frame.names), bool)
+    if mixed:
         return np.ones(len(frame.names), bool)
-    top = np.sort(frame.values[:50], axis=0)
-    like_ids = (np.diff(top, axis=0) > 0).all(axis=0) & (top == np.rint(top)).all(axis=0)
-    return np.isfinite(top).any(axis=0) & (frame.turned | ~like_ids)
+    return ~np.isfinite(frame.values[:50]).any(axis=0)
 
 
-def _repeats(parts: Parts) -> bool:
-    return any(len(frame.words(at)[0]) < frame.records for frame, at in parts)
+def _words(parts: Parts) -> list[str]:
+    """The distinct cells that are not plainly numbers."""
+    words: list[str] = []
+    for frame, at in parts:
+        if frame.forms is not None and frame.column_forms[at] & TEXT:
+            words += frame.words(at, np.flatnonzero(frame.forms[:, at] == TEXT))[0][:_PROBED]
+    return list(dict.fromkeys(words))
 
 
-def _tally(frame: Frame, at: int) -> Counter[str]:
-    """Of a long column of many numbers, the first cells and the words are enough."""
-    values, rows = frame.numbers(at), None
-    if len(np.unique(values[:2000])) > 2 * MOST_LEVELS:
-        rows = np.flatnonzero(np.isnan(values) | (np.arange(len(values)) < 2000))
-    words, cells = frame.words(at, rows)
-    return Counter(dict(zip(words, np.bincount(cells).tolist(), strict=True)))
+def _is_constant(part: tuple[Frame, int]) -> bool:
+    frame, at = part
+    return frame.records >= RARE and len(frame.words(at)[0]) == 1
 
 
-def _is_number(filled: list[str], counts: Counter[str], parts: Parts, mixed: bool) -> bool:
-    """A few words among numbers are faults, which the reading then names."""
-    numbers = [word for word in filled if number(word)]
-    with_units = sum(bool(_WITH_UNIT.fullmatch(word)) for word in filled)
-    if not mixed:
-        return bool(numbers) or 2 * with_units > len(filled)
-    lists = [word for word in numbers if not word.isdecimal()]
-    is_ticked = sum(counts[word] for word in lists) >= 2 * RARE and all(map(is_ticked_list, lists))
-    if any(at in frame.coded or (is_ticked and frame.mark != ",") for frame, at in parts):
+def _holds_ids(name: str, parts: Parts) -> bool:
+    """Many words or whole numbers that are named or shaped like ids, or numbers of visitors."""
+    is_named = named_like_id(name) and not loose(name).endswith("name")
+    for frame, at in parts:
+        if frame.cells is None or frame.records < MANY:
+            continue
+        values = frame.numbers(at)
+        if runs_like_ids(values) and len(np.unique(values)) < len(values):
+            return True
+        if (values % 1 > 0).any() or not (is_named or frame.column_forms[at] & TEXT):
+            continue
+        words, cells = frame.words(at)
+        is_shaped = all(_CODED_ID.fullmatch(word) for word in words[:100] if not is_gap(word))
+        is_shaped &= at == 0 or len(set(np.bincount(cells))) == 1
+        if len(words) >= MANY and (is_named or is_shaped):
+            return True
+    return False
+
+
+def _is_number(plain: Array, words: list[str]) -> bool:
+    """A few words among numbers make no category, however often they occur: they are faults."""
+    found = list(filter(None, map(number, words)))
+    numbers = len(plain) + sum(not form & LIMIT for _, form in found)
+    others = [word for word in words if not number(word)]
+    with_units = sum(bool(_WITH_UNIT.fullmatch(word)) for word in others)
+    if with_units > _FEW_WORDS:
+        return True
+    keys = set(map(level_key, others))
+    if keys and answers_among(keys) == keys and np.isin(plain, (0, 1)).all():
         return False
-    if len(numbers) + with_units > FEW_CODES:
-        return 2 * (len(numbers) + with_units) >= len(filled)
-    return bool(numbers) and sum(counts[word] for word in {*filled} - {*numbers}) < RARE
+    return numbers > len(others) or (numbers >= 3 and len(others) <= _FEW_WORDS)
 
 
-def _category(name: str, counts: Counter[str]) -> Column:
-    column = Column(name, type="category", levels=levels_of(counts, RARE))
-    has_rare = (level_codes(list(counts), column) < GAP).any()
-    return replace(column, missing=(ANY_RARE_WORD,) * bool(has_rare))
+def _is_ticked(parts: Parts) -> bool:
+    cells: list[str] = []
+    for frame, at in parts:
+        if frame.forms is not None and frame.column_forms[at] & COMMA:
+            cells += frame.text(at, np.flatnonzero(frame.forms[:_PROBED, at] & COMMA))
+    return are_ticked_lists(cells)
+
+
+def _tally(frame: Frame, at: int, people: Array | None) -> Counter[str]:
+    words, cells = frame.words(at)
+    return Counter(dict(zip(words, people_with_each(cells, people).tolist(), strict=True)))

@@ -1,228 +1,246 @@
-"""One column's cells as its declaration reads them. Each cell is read on its own."""
+"""A frame's cells as the declaration reads them: numbers, and a 0 or 1 for each level."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from fedsc.errors import InputError
-from fedsc.numerics.points import Array
-from fedsc.readers.cells import ANSWERS, GAPS, is_gap, is_ticked_list, number
+from fedsc.numerics.points import Array, Points, dense
+from fedsc.readers import strays
+from fedsc.readers.cells import ANSWERS, BLANK, COMMA, LIMIT, TEXT, as_text, is_gap, number
 from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column
-from fedsc.readers.columns_file import line
+from fedsc.readers.decimals import settle_marks, ticked_columns
+from fedsc.readers.ids import people_with_each
+from fedsc.readers.levels import UNKNOWN, answers_among, level_codes
 from fedsc.readers.names import level_key, listed, natural
-from fedsc.readers.source import Frame, as_text
+from fedsc.readers.source import Frame, taken
 
-GAP, UNKNOWN = -1, -2  # in place of a level
-_MOST_FAULTS = 20
-
-
-def declare(column: Column, **changes: object) -> str:
-    return f"declare it in --columns as: {line(replace(column, **changes))}"  # type: ignore[arg-type]
+MOST_FAULTS = 20  # that an error lists
+_MOST_LISTED = 20  # words that a fix declares
 
 
-def level_codes(words: list[str], column: Column) -> Array:
-    """Each word's level, or GAP or UNKNOWN."""
-    codes = dict.fromkeys([*GAPS, *map(_key, column.missing)], GAP)
-    codes |= {_key(level): code for code, level in enumerate(column.levels)}
-    if column.blank:
-        codes[""] = codes[_key(column.blank)]
-    answers = {ANSWERS[key]: codes[key] for key in _answers(map(_key, column.levels))}
-    # Among codes such as 0|1|2, nothing says which is yes.
-    if len(answers) == 2 and (len(column.levels) == 2 or "1" not in codes):
-        codes = {word: answers[answer] for word, answer in ANSWERS.items()} | codes
-    return np.array([codes.get(_key(word), UNKNOWN) for word in words], int)
-
-
-def levels_of(counts: Counter[str], fewest: int) -> tuple[str, ...]:
-    """The words that are in so many records, each as it is most often spelled."""
-    totals, spelled = Counter[str](), dict[str, str]()
-    for word, count in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
-        if (key := _key(word)) not in GAPS or (key == "-" and "+" in counts):
-            totals[key] += count
-            spelled.setdefault(key, key if key.isdecimal() else word.replace("|", "/"))
-    answers = _answers(totals)
-    is_yes_no = len({ANSWERS[key] for key in answers}) == 2 or answers == {*totals}
-    if not (answers and is_yes_no) or any(key.isdecimal() for key in {*totals} - answers):
-        answers = set()
-    levels = [spelled[key] for key in totals if totals[key] >= fewest and key not in answers]
-    return ("no", "yes") * bool(answers) + tuple(sorted(levels, key=natural))
-
-
-def _answers(keys: Iterable[str]) -> set[str]:
-    """Those that spell yes or no. Without a T, an F is as likely female as false."""
-    found = ANSWERS.keys() & keys
-    return found if {"t", "f"} <= found else found - {"t", "f"}
-
-
-def _key(word: str) -> str:
-    """`2.0` is the level `2`."""
-    key = level_key(word).rstrip(".")
-    whole, _, fraction = key.replace(",", ".").partition(".")
-    return whole if whole.lstrip("-").isdecimal() and fraction in ("0", "00") else key
-
-
-def one_hot(codes: Array, levels: int) -> Array:
-    return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(levels))
+def cell_fault(frame: Frame, at: int, cells: Array, text: str) -> str:
+    """Names the first of a column's faulty cells."""
+    records = np.flatnonzero(cells)
+    more = f" ({len(records):,} such cells)" if len(records) > 1 else ""
+    return (
+        f"{frame.where(records[0], at)} holds {frame.text(at, records[:1])[0]!r:.40}{more}, {text}"
+    )
 
 
 class Encoder:
-    """Reads a frame's columns, and gathers all faults before it refuses the file."""
+    """Gathers all faults, so that one error can list them. It fills in the frame's values.
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame, self.faults = frame, list[str]()
+    `places` has the frame's column for each declared one, and `people` each record's donor.
+    """
+
+    def __init__(self, frame: Frame, places: Mapping[str, int], people: Array | None) -> None:
+        self.frame, self.places, self.people = frame, places, people
+        self.reading = frame.reading
+        self.faults: list[str] = []
+        self.unfit_cells = np.zeros(frame.records, int)  # of each record
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)  # of cells not read as typed
-        self._unfit_rows: Counter[int] = Counter()
 
-    def encode(self, at: int, column: Column) -> Array:
-        """A number in its own unit, or a 0 or 1 for each level; NaN for a gap."""
-        return self._category(at, column) if column.levels else self._number(at, column)[:, None]
-
-    def fault(self, at: int, cells: Array, text: str) -> None:
-        if len(rows := np.flatnonzero(cells)):
-            word = self.frame.words(at, rows[:1])[0][0]
-            more = f" ({len(rows):,} such cells)" * (len(rows) > 1)
-            self.faults.append(f"{self.frame.place(rows[0], at)} holds {word!r:.40}{more}, {text}")
-            self._unfit_rows.update(rows.tolist() if len(rows) < 5 else ())
-
-    @property
-    def has_enough_faults(self) -> bool:
-        return len(self.faults) > _MOST_FAULTS
-
-    def is_limit(self, at: int, cells: Array) -> bool:
-        found = number(self.frame.words(at, np.flatnonzero(cells)[:1])[0][0])
-        return bool(found and found.is_limit)
-
-    def finish(self, width: int) -> None:
-        """Refuse the faults, or else note the cells that were not read as typed."""
-        for row, count in self._unfit_rows.most_common(1):
-            if 2 * count >= max(4, width) and 2 * len(self._unfit_rows) < self.frame.records:
-                place = self.frame.place(row, 0).partition(",")[0]
-                raise InputError(f"{place} is no record: its cells do not fit; remove it")
-        if faults := self.faults[:_MOST_FAULTS]:
-            heading = [f"has {len(faults)}{' and more' * self.has_enough_faults} faults:"]
-            raise InputError("\n  ".join(heading * (len(faults) > 1) + faults))
+    def encode(self, *groups: Sequence[Column]) -> list[Points]:
+        """A matrix for each group of columns, with numbers in their own unit and NaN for a gap."""
+        if self.frame.forms is not None:
+            present = (column for group in groups for column in group if column.name in self.places)
+            self._read_numbers({self.places[c.name]: c for c in present if not c.levels})
+        matrices = [self._matrix(group) for group in groups]
+        if self.frame.rows is not None and self.unfit_cells.any():
+            fit_cells = np.sum(list(map(_count_values, matrices, groups)), axis=0)
+            self.frame.strays |= strays.mostly_words(self.frame, self.unfit_cells, fit_cells)
         for what, counts in self._counts.items():
             if names := list(+counts):
-                note = f"read {counts.total():,} {what} in {listed(names, 3)}"
-                self.frame.reading.notes.append(note)
+                self.reading.notes.append(f"read {counts.total():,} {what} in {listed(names, 3)}")
+        return matrices
+
+    def _fault(self, at: int, cells: Array, text: str) -> None:
+        if cells.any() and len(self.faults) <= MOST_FAULTS:
+            self.faults.append(cell_fault(self.frame, at, cells, text))
 
     def _count(self, column: Column, what: str, cells: Array) -> None:
         self._counts[what][column.name] += int(cells.sum())
+
+    def _matrix(self, columns: Sequence[Column]) -> Points:
+        if not columns:
+            return np.empty((self.frame.records, 0))
+        places = np.array([self.places.get(column.name, -1) for column in columns])
+        widths = [len(column.levels) or 1 for column in columns]
+        starts = np.cumsum([0, *widths])
+        points = taken(self.frame.values, np.repeat(places, widths))
+        is_plain = np.array([column.is_plain for column in columns]) & (places >= 0)
+        stored = points.data if sparse.issparse(points) else points
+        if self.frame.forms is None and np.isinf(stored).any():
+            is_plain &= ((abs(points) == np.inf).sum(axis=0) == 0)[starts[:-1]]
+        if is_plain.all():
+            return points
+        points = np.array(dense(points), order="F")
+        for index in np.flatnonzero(~is_plain).tolist():
+            column, at, span = columns[index], places[index], slice(*starts[index : index + 2])
+            if at < 0:
+                points[:, span] = np.nan
+            elif column.levels:
+                points[:, span] = self._category(at, column)
+            else:
+                points[:, span] = self._number(at, column)[:, None]
+        return points
 
     def _category(self, at: int, column: Column) -> Array:
         words, cells = self.frame.words(at)
         codes = level_codes(words, column)
         if (codes == UNKNOWN).any():  # the levels may be the codes behind the file's labels
             behind = self.frame.numbers(at)[np.unique(cells, return_index=True)[1]]
-            own = level_codes(as_text(behind), column)
-            codes = np.where((codes == UNKNOWN) & np.isfinite(behind), own, codes)
+            by_code = level_codes(as_text(behind), column)
+            is_labelled = np.isfinite(behind) & [not number(word) for word in words]
+            codes = np.where((codes == UNKNOWN) & is_labelled, by_code, codes)
+        is_typed = (codes >= 0) & np.not_equal(words, "")
+        shares_level = is_typed & (np.bincount(codes[is_typed], minlength=1)[codes * is_typed] > 1)
+        respelled = shares_level & ~np.isin(words, column.levels)
+        self._count(column, "cell(s) as another spelling of a level", respelled[cells])
+
         unknown = codes == UNKNOWN
+        self.unfit_cells += unknown[cells]
         if ANY_RARE_WORD in column.missing and unknown[cells].mean() < 0.5:
-            rare = unknown & (np.bincount(cells) < RARE)
+            rare = unknown & (people_with_each(cells, self.people) < RARE)
             self._count(column, "rare word(s) as gaps", rare[cells])
             unknown &= ~rare
-        others = [words[word] for word in np.flatnonzero(unknown)]
-        self.fault(
-            at,
-            unknown[cells],
-            f"which is none of its levels {listed(column.levels, 8)}; correct it, list it under "
-            f"missing, or {declare(column, levels=(*column.levels, *others[:10]))}",
-        )
-        return one_hot(codes[cells], len(column.levels))
+        if unknown.any():
+            others = [words[word] for word in np.flatnonzero(unknown)[:_MOST_LISTED]]
+            fix = self.reading.declare(column, levels=(*column.levels, *others))
+            self._fault(
+                at,
+                unknown[cells],
+                f"which is none of its levels {listed(column.levels, 8)}; correct it, list it "
+                f"under missing, or {fix}",
+            )
+        codes = codes[cells, None]
+        return np.where(codes < 0, np.nan, codes == np.arange(len(column.levels)))
 
     def _number(self, at: int, column: Column) -> Array:
         values = self.frame.numbers(at).copy()
-        codes = [own.readings[own.mark or "."] for own in map(number, column.missing) if own]
-        if not np.isfinite(values).all():
-            self._read_words(at, column, values, codes)
-        coded = np.isin(values, np.array(codes, values.dtype))
+        self._not_numbers(at, column, np.isinf(values))
+        coded = np.isin(values, np.array(column.missing_numbers, values.dtype))
         self._count(column, "missing code(s) as gaps", coded)
-        values[coded] = np.nan
+        values[coded | np.isinf(values)] = np.nan
+        if column.blank_value is not None:
+            forms = self.frame.forms
+            is_blank = np.isnan(self.frame.numbers(at)) if forms is None else forms[:, at] == BLANK
+            values[is_blank] = column.blank_value
         for end, side, is_beyond in (("low", "below", np.less), ("high", "above", np.greater)):
             if (limit := getattr(column, end)) is not None:
-                self.fault(
+                self._fault(
                     at,
-                    beyond := is_beyond(values, limit),
+                    is_beyond(values, limit),
                     f"which is {side} its declared {end} of {limit:g}{f' {column.unit}'.rstrip()}; "
                     "correct it or its unit, list it under missing, or widen the range",
                 )
-                values[beyond] = np.nan
-        self.fault(
+        is_in_range = values >= (-np.inf if column.low is None else column.low)
+        self._fault(
             at,
-            np.isfinite(values) & ~np.isfinite(column.transformed(values)),
+            is_in_range & ~np.isfinite(column.transformed(values)),
             f"which has no {column.transform}; correct it, list it under missing, or declare "
             "another transform, such as log1p",
         )
         return values
 
-    def _read_words(self, at: int, column: Column, values: Array, codes: list[float]) -> None:
-        """Fill in the values of the cells that are not plainly numbers."""
-        frame, options = self.frame, self.frame.reading.options
-        words, cells = frame.words(at, rows := np.flatnonzero(~np.isfinite(values)))
-        missing = set(map(level_key, column.missing))
-        meanings, read = zip(*(_meaning(word, frame.mark, missing) for word in words), strict=True)
-        values[rows] = np.array(read, float)[cells]
-        if column.blank and "" in words:
-            values[rows[cells == words.index("")]] = column.blank_value
-        if set(meanings) == {"gap"}:
+    def _read_numbers(self, columns: Mapping[int, Column]) -> None:
+        """In the columns at these places: first the cells of text, and then the decimal marks."""
+        frame, places = self.frame, list(columns)
+        if not places:
             return
+        for index in np.flatnonzero(frame.column_forms[places] & TEXT):
+            self._read_words(places[index], columns[places[index]])
+        for at in ticked_columns(frame, places) if self.reading.options.decimal == "auto" else ():
+            assert frame.forms is not None
+            self._fault(
+                at,
+                (frame.forms[:, at] & COMMA) > 0,
+                "which could be a number or ticked boxes; give --decimal comma, or "
+                + self._as_category(at, columns[at]),
+            )
+        for at, cells, text in settle_marks(frame, places):
+            self._fault(at, cells, text)
 
-        def where(*kinds: str) -> Array:
-            found = np.zeros(len(values), bool)
-            found[rows] = np.isin(meanings, kinds)[cells]
+    def _read_words(self, at: int, column: Column) -> None:
+        frame = self.frame
+        assert frame.forms is not None
+        records = np.flatnonzero(frame.forms[:, at] == TEXT)
+        words, cells = frame.words(at, records)
+        missing = set(map(level_key, column.missing))
+        kinds, values, forms = zip(*(_meaning(word, missing) for word in words), strict=True)
+        frame.forms[records, at] = np.array(forms, np.uint8)[cells]
+        if set(kinds) == {"gap"}:
+            return
+        numbers = frame.values[:, at][np.isfinite(frame.values[:, at])]
+        frame.values[records, at] = np.array(values)[cells]
+
+        def where(chosen: Sequence[bool]) -> Array:
+            found = np.zeros(frame.records, bool)
+            found[records] = np.array(chosen, bool)[cells]
             return found
 
-        others, numbers = where("other mark", "list"), values[np.isfinite(values)]
-        has_own_mark = (values[~others] % 1 > 0).any()
-        self._count(column, "cell(s) with < or > as their limit", where("limit"))
-        self._count(column, "cell(s) with the other decimal mark", others)
-        self._count(column, "cell(s) with grouped thousands", where("grouped"))
-        if options.decimal == "auto" and "other mark" not in meanings and not has_own_mark:
-            levels = tuple(sorted(filter(None, frame.words(at)[0]))[:20])
-            fix = f"give --decimal comma, or {declare(column, type='category', levels=levels)}"
-            self.fault(at, where("list"), f"which could be a number or ticked boxes; {fix}")
-        if "grouped" in meanings or (frame.one_mark and has_own_mark):
-            self.fault(at, others, "but other cells may have another decimal mark; write all alike")
-        self.fault(
-            at,
-            where("ambiguous"),
-            "and the file does not show whether that mark is the decimal one or groups thousands; "
-            "give --decimal comma if the file's decimal mark is the comma, or else --decimal point",
+        self._not_numbers(at, column, where([kind == "word" for kind in kinds]))
+        if not np.isin(numbers, [0, 1, *column.missing_numbers]).all():
+            fault = "but its numbers are not just 0 and 1; correct it, or list it under missing"
+            self._fault(at, where([kind == "answer" for kind in kinds]), fault)
+        self._count(
+            column,
+            "cell(s) with < or > as their limit",
+            where([k.endswith("limit") for k in kinds]),
         )
-        if not np.isin(numbers, [0, 1, *codes]).all():
-            fix = "correct it, or list it under missing"
-            self.fault(at, where("answer"), f"but its numbers are not just 0 and 1; {fix}")
-        unfit = where("word")
-        spelled = tuple(word for word, own in zip(words, meanings, strict=True) if own == "word")
-        if unfit.sum() > len(numbers):
-            fix = "write plain numbers, or leave the column out with --ignore-columns"
-            if len(spelled) <= 10:
-                category = Column(column.name, column.role, "category", spelled)
-                fix += f", or with --kind table {declare(category)}"
-            self.fault(at, unfit, f"which is no number; {fix}")
-        elif options.missing == "error":
-            fix = declare(column, missing=(*column.missing, *spelled[:10]))
-            self.fault(
-                at, unfit, f"which is no number; correct it, or if it stands for a gap, {fix}"
-            )
-        else:
-            self._count(column, "non-numeric cell(s) as gaps", unfit)
+        # With `<12` and `>=12`, the limits would make one value of two bands.
+        upper = [value for kind, value in zip(kinds, values, strict=True) if kind == "upper limit"]
+        meets = [
+            kind == "lower limit" and value in upper
+            for kind, value in zip(kinds, values, strict=True)
+        ]
+        if any(meets):
+            fix = self._as_category(at, column)
+            self._fault(at, where(meets), f"and others lie below that, so they are bands; {fix}")
+
+    def _not_numbers(self, at: int, column: Column, cells: Array) -> None:
+        """Words are faults, unless --missing asks to take the few among numbers as gaps."""
+        if not cells.any():
+            return
+        self.unfit_cells += cells
+        words = self.frame.words(at, np.flatnonzero(cells))[0]
+        is_rare = cells.sum() <= np.isfinite(self.frame.numbers(at)).sum()
+        if is_rare and self.reading.options.missing != "error":
+            self._count(column, "non-numeric cell(s) as gaps", cells)
+            return
+        lines = [f"which is no number; correct it, or {self.reading.leave_out(column.name)}"]
+        if len(words) <= _MOST_LISTED and (is_rare or len(words) == 1):
+            fix = self.reading.declare(column, missing=(*column.missing, *words))
+            lines.append(f"If it stands for a gap, {fix}")
+        if len(self.frame.words(at)[0]) <= _MOST_LISTED:
+            lines.append(f"If it is a level in a table, {self._as_category(at, column)}")
+        self._fault(at, cells, "\n    ".join(lines))
+
+    def _as_category(self, at: int, column: Column) -> str:
+        words = (word for word in self.frame.words(at)[0] if not is_gap(word))
+        levels = sorted((word for word in words if word not in column.missing), key=natural)
+        plain = replace(column, low=None, high=None, transform="none")
+        return self.reading.declare(plain, type="category", levels=tuple(levels[:_MOST_LISTED]))
 
 
-def _meaning(word: str, mark: str | None, missing: set[str]) -> tuple[str, float | None]:
-    """What kind of cell it is, and its value."""
-    if is_gap(word) or (key := level_key(word)) in missing:
-        return "gap", None
-    if (found := number(word)) is None:
-        return ("answer", ANSWERS[key]) if _answers([key]) else ("word", None)
-    if (value := found.value(mark)) is None:
-        return "ambiguous", None
-    if found.is_limit:
-        return "limit", value
-    if is_ticked_list(word):
-        return "list", value
-    if found.mark == ("." if mark == "," else ","):
-        return "other mark", value
-    return "grouped" if found.value(None) is None and value % 1 == 0 else "number", value
+def _meaning(word: str, missing: set[str]) -> tuple[str, float, int]:
+    """What kind of cell it is among numbers, with its value and its form."""
+    if not word:  # it held nothing but unusual spaces
+        return "gap", np.nan, BLANK
+    key, found = level_key(word), number(word)
+    if is_gap(word) or key in missing:
+        return "gap", np.nan, TEXT
+    if found and found.form & LIMIT:
+        return "upper limit" if word[0] in "<≤" else "lower limit", *found
+    if found:
+        return "number", *found
+    return ("answer", ANSWERS[key], 0) if answers_among([key]) else ("word", np.nan, TEXT)
+
+
+def _count_values(matrix: Array, columns: Sequence[Column]) -> Array:
+    """How many of the columns each record has a value in."""
+    starts = np.cumsum([0, *(len(column.levels) or 1 for column in columns)])[:-1]
+    return np.count_nonzero(~np.isnan(matrix[:, starts]), axis=1)

@@ -1,13 +1,14 @@
 """From a path to a frame. The name of a file decides how it is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
 from fedsc.errors import InputError, warn
 from fedsc.readers.columns import Columns
-from fedsc.readers.names import files_in, loose
+from fedsc.readers.grid import Grid
+from fedsc.readers.names import files_in
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.source import Frame, Reading, explaining
 
@@ -24,39 +25,25 @@ IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".pp
 
 
 @contextmanager
-def open_frame(
-    path: Path, options: ReadOptions, columns: Columns | None = None, private: bool = False
-) -> Iterator[Frame]:
+def open_frame(path: Path, options: ReadOptions, columns: Columns | None = None) -> Iterator[Frame]:
     """The `columns` that are expected help to find the header, and the way that a table lies."""
-    reading = Reading(Path(path), options, columns, private)
+    path = Path(path)
+    reading = Reading(path, options, columns)
     with reading.files:
         with explaining(path, reading.warnings):
-            reader, file = _reader(reading.path, reading)
+            reader, file = _reader(path, reading)
             frame = import_module(f"fedsc.readers.{reader}").read(file, reading)
         yield frame
     for warning in dict.fromkeys(reading.warnings):
         warn(f"{path}: {warning}")
 
 
-def read_rows(path: Path, fields: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
-    """Of a small table of settings: each row's number, and its cells by their loose headings."""
-    reading = Reading(path, ReadOptions.parse({}), Columns(fields))
-    with explaining(path, reading.warnings):
-        reader = _reader(path, reading)[0]
-        if reader not in ("delimited", "workbook"):
-            raise InputError("is no CSV file or sheet; save it as one")
-        grid = import_module(f"fedsc.readers.{reader}").grid(path, reading)
-        if not any(map(any, grid.head)):
-            raise InputError("is empty; check that it is the right file")
-        top = max(range(len(grid.head)), key=lambda row: reading.matches(grid.head[row]))
-        header = list(map(loose, grid.head[top]))
-        columns = grid.body(top + 1, len(header))[0].to_pydict().values()
-    for warning in reading.warnings:
-        warn(f"{path}: {warning.partition(';')[0]}; if names look wrong, save it as UTF-8")
-    rows = enumerate(
-        ([cell.strip() for cell in row] for row in zip(*columns, strict=True)), top + 2
-    )
-    return [(place, dict(zip(header, row, strict=True))) for place, row in rows if any(row)]
+def read_grid(path: Path, reading: Reading) -> Grid:
+    """Of a small table of settings."""
+    reader = _reader(path, reading)[0]
+    if reader not in ("delimited", "workbook"):
+        raise InputError("is no CSV file or sheet; save it as one")
+    return import_module(f"fedsc.readers.{reader}").grid(path, reading)
 
 
 def _reader(path: Path, reading: Reading) -> tuple[str, Path]:

@@ -12,7 +12,7 @@ from fedsc.errors import InputError
 from fedsc.readers.arrays import Stored, main_array, named_arrays, open_hdf5
 from fedsc.readers.source import Frame, Reading
 
-_LABELS = ("gnd", "labels", "label", "Label", "y", "Y", "s", "gt", "truth")
+_LABELS = ("labels", "label", "Label", "y", "Y", "s", "gt", "truth")
 
 
 def read(path: Path, reading: Reading) -> Frame:
@@ -30,22 +30,44 @@ def read(path: Path, reading: Reading) -> Frame:
             own.shape = (max(own.shape),)
     name = main_array(arrays, reading)
     main = arrays[name]
-
-    # Much of the field keeps a record in each column, which the labels' length then shows.
-    labels = [n for n in (reading.options.label_column, *_LABELS) if n in arrays and n != name]
-    count = next((arrays[n].shape[0] for n in labels if n and len(arrays[n].shape) == 1), None)
-    axes = [axis for axis, size in enumerate(main.shape) if size == count]
+    axis = _axis_of_records(arrays, name, reading)
     if len(main.shape) > 2:
-        if not axes:
-            raise InputError(
-                f"{name!r} has the shape {main.shape}, and no labels show which axis counts the "
-                "records; reshape it to one record in each row"
-            )
-        axis = axes[-1] if axes[0] else 0
         arrays[name] = Stored(main.shape, lambda: np.moveaxis(main.load(), axis, 0))
-    elif axes == [1]:
+    elif axis:
         reading.options = reading.options.model_copy(update={"features_in_rows": True})
     return named_arrays(arrays, reading, name)
+
+
+def _axis_of_records(arrays: dict[str, Stored], name: str, reading: Reading) -> int:
+    """Much of the field keeps a record in each column, which the labels' length then shows.
+
+    Only `gnd` surely holds labels: `s` may be singular values, and `y` wavelengths.
+    """
+    options, shape = reading.options, arrays[name].shape
+
+    def axes(vector: str | None) -> list[int]:
+        length = arrays[vector].shape if vector in arrays and vector != name else None
+        return [axis for axis, size in enumerate(shape) if (size,) == length]
+
+    if found := axes(options.label_column) or axes("gnd"):
+        return found[-1] if found[0] else 0
+    vectors = [
+        vector for vector in _LABELS if axes(vector) and vector not in options.ignore_columns
+    ]
+    if any(0 in axes(vector) for vector in vectors):
+        return 0
+    if len(shape) > 2:
+        raise InputError(
+            f"{name!r} has the shape {shape}, and nothing says which axis counts the records; "
+            "name their labels with --label-column, or reshape it to one record in each row"
+        )
+    if vectors and not options.features_in_rows and len(reading.expected) in (0, shape[0]):
+        raise InputError(
+            f"{name!r} is {shape[0]:,} × {shape[1]:,}, and {vectors[0]!r} has a value for each of "
+            f"its columns. If the records are its rows, give --ignore-columns {vectors[0]!r}. If "
+            "they are its columns, give --features-in-rows"
+        )
+    return 0
 
 
 def _load(path: Path, name: str) -> Any:

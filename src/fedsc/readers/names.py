@@ -35,8 +35,21 @@ def unmarked(name: str) -> str:
 
 
 def level_key(word: str) -> str:
-    """A declaration puts `|` between levels, so within one it counts as `/`."""
-    return " ".join(unicodedata.normalize("NFKC", word).casefold().replace("|", "/").split())
+    """Without case, spacing and a closing point. `2.0` is `2`.
+
+    A declaration puts `|` between levels, so within one it counts as `/`.
+    """
+    key = " ".join(unicodedata.normalize("NFKC", word).casefold().replace("|", "/").split())
+    whole = re.fullmatch(r"(-?\d+)[.,]00?", key)
+    return whole[1] if whole else key.rstrip(".") or key
+
+
+def find_level(word: str, levels: Sequence[str]) -> str | None:
+    """The level that is spelled so, or else the only one that is spelled nearly so."""
+    if word in levels:
+        return word
+    alike = [level for level in levels if level_key(level) == level_key(word)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def named_like_id(name: str) -> bool:
@@ -53,7 +66,8 @@ def find_all(names: Sequence[str], wanted: Sequence[str]) -> tuple[dict[str, int
     A column that is exactly another wanted name does not count: `Dl` and `dl` are two genes.
     """
     places = {name: column for column, name in enumerate(names)}
-    if list(places) == list(wanted) and len(places) == len(names):
+    places.pop("", None)
+    if list(places) == list(wanted) and len(places) == len(names) - names.count(""):
         return places, []
     exact, alike, mangled = set(wanted), defaultdict(list), defaultdict(list)
     for column, name in enumerate(names):

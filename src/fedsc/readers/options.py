@@ -1,10 +1,15 @@
 """How to read a user's file. Each key is also a flag: `id_column` is `--id-column`."""
 
+import re
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
+from fedsc.errors import InputError
 from fedsc.schema import Count, Schema
+
+_ROWS = re.compile(r"((?P<file>.+):)?(?P<first>[1-9][0-9]*)(-(?P<last>[0-9]+))?")
 
 
 class ReadOptions(Schema):
@@ -55,6 +60,11 @@ class ReadOptions(Schema):
     header: Count | Literal["auto", "none"] = Field(
         "auto", description="The row with the columns' names, counted from 1, or `none`."
     )
+    skip_rows: tuple[str, ...] = Field(
+        (),
+        description="Rows of a text file or a sheet that are no records, counted from 1, such as "
+        "`2` or `122-124`. `north.csv:2` skips one in that file only.",
+    )
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space"] = Field(
         "auto", description="What separates the cells of a text file."
     )
@@ -66,10 +76,31 @@ class ReadOptions(Schema):
         None, description="Resize a folder's images to this many pixels a side."
     )
 
-    @field_validator("ignore_columns", "keep_columns", mode="before")
+    @field_validator("ignore_columns", "keep_columns", "skip_rows", mode="before")
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str | int) else value
+
+    @field_validator("skip_rows")
+    @classmethod
+    def _are_rows(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        entries = tuple(part.strip() for entry in entries for part in entry.split(","))
+        for entry in entries:
+            found = _ROWS.fullmatch(entry)
+            if not found or int(found["last"] or found["first"]) < int(found["first"]):
+                raise ValueError(f"got {entry!r}; give rows from 1, as 2, 122-124 or north.csv:2")
+        return entries
+
+    def rows_to_skip(self, path: Path | str) -> list[tuple[int, int]]:
+        """The first and last row of each run that `skip_rows` names for this file."""
+        runs = []
+        for found in filter(None, map(_ROWS.fullmatch, self.skip_rows)):
+            file = Path(found["file"] or path).expanduser()
+            if not file.exists():
+                raise InputError(f"--skip-rows names {file}, which does not exist; check the path")
+            if file.samefile(path):
+                runs.append((int(found["first"]), int(found["last"] or found["first"])))
+        return runs
 
     def roles(self, *ignored: str | None) -> list[tuple[str, Any]]:
         """The columns that these options name, with their roles. Of two, the later one holds."""

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import dataset
 
 from fedsc.readers.limits import check_size
 from fedsc.readers.names import files_in
 from fedsc.readers.source import Frame, Reading
-from fedsc.readers.tabular import table_frame
+from fedsc.readers.tabular import oriented
+from fedsc.readers.typed import typed_frame
 
 _UNNAMED = ("__index_level_0__", "__null_dask_index__")
 
@@ -47,6 +47,6 @@ def read(path: Path, reading: Reading) -> Frame:
     if ranged := bool(telling) and len(ids) == len(table):
         table = table.add_column(0, str(name or ""), pa.array(ids, pa.int64()))
     names = ["" if name in _UNNAMED else name.strip() for name in table.column_names]
-    frame = table_frame(table, names, np.arange(len(table)), reading)
+    frame = oriented(typed_frame(names, table.columns, reading))
     frame.indexed = ranged or (bool(stored) and not pa.types.is_floating(table[0].type))
     return frame

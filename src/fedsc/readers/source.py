@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,15 @@ from scipy import sparse
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
-from fedsc.readers.columns import Columns
-from fedsc.readers.names import find_all, listed, loose, numbered_names, through_r
+from fedsc.readers.cells import as_text, is_gap, number, trimmed
+from fedsc.readers.columns import Column, Columns
+from fedsc.readers.names import find_all, level_key, listed, loose, numbered_names, through_r
 from fedsc.readers.options import ReadOptions
 from fedsc.schema import suggest
 
 
 @contextmanager
-def explaining(path: Path, warnings: Sequence[str] = ()) -> Iterator[None]:
+def explaining(path: Path | str, warnings: Sequence[str] = ()) -> Iterator[None]:
     """Errors name the file. Each library has its own for a damaged one."""
     try:
         yield
@@ -41,19 +42,44 @@ def explaining(path: Path, warnings: Sequence[str] = ()) -> Iterator[None]:
 
 
 class Reading:
-    """One reading of a file: what is asked for, and what the user will be told.
-
-    If it is `private`, other records may get the file refused, but never change how one is read.
-    """
+    """One reading of a file, or of a data frame: what is asked for, and what the user is told."""
 
     def __init__(
-        self, path: Path, options: ReadOptions, columns: Columns | None, private: bool = False
+        self,
+        path: Path | str,
+        options: ReadOptions,
+        columns: Columns | None = None,
+        in_python: bool = False,
     ) -> None:
-        self.path, self.options, self.private = path, options, private
+        self.path, self.options = path, options
+        self.in_python = in_python  # then no flag can be the fix
         self.expected = columns.features if columns else []
+        self.declared = columns.all if columns else ()
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.files = ExitStack()  # open until the reading ends
+
+    def declare(self, column: Column, **changes: Any) -> str:
+        """The fix that ends a message: how to declare the column with these changes."""
+        column = replace(column, **changes)
+        if self.in_python and not self.declared:
+            fields = {key: value for key, value in column.stated().items() if key != "name"}
+            return f"declare it in columns= as: { ({column.name: fields}) }"
+        where = "the file for columns=" if self.in_python else "--columns"
+        return f"declare it in {where} as: {column.line()}"
+
+    def keep(self, name: str) -> str:
+        """The fix that says that a doubted number is right as it is."""
+        flag = "" if self.in_python else f", or give --keep-columns {name!r}"
+        return f"declare a low and a high{flag}"
+
+    def leave_out(self, name: str) -> str:
+        return "drop the column" if self.in_python else f"give --ignore-columns {name!r}"
+
+    def is_value(self, word: str) -> bool:
+        """Whether a cell means something on its own: a gap, a number, or a declared word."""
+        declared = (other for column in self.declared for other in column.levels + column.missing)
+        return is_gap(word) or bool(number(word)) or level_key(word) in map(level_key, declared)
 
     @cached_property
     def known(self) -> set[str]:
@@ -86,42 +112,96 @@ class Reading:
         return found[0]
 
 
+NamedColumn = tuple[str, list[str]]  # a column's name, and each record's text
+Cells = Callable[[Any, Any], pa.Array]  # the text at records and columns, of which one is an array
+
+
 @dataclass(eq=False)
 class Frame:
     reading: Reading
     names: list[str]
     values: Points  # records × columns; NaN where a cell is not plainly a number
-    place: Callable[[int, int], str]  # a record and a column, as the user would find them
-    cells: Callable[[int], pa.Array] | None = None  # a column's text; a matrix has none
+    forms: Array | None = None  # of each cell, as `cells` defines them; a matrix has none
+    cells: Cells | None = None  # nor any text
+    place: Callable[[int, int], str] | None = None  # of a record's cell, as the user would find it
     named: bool = True  # whether the file itself names the columns
-    ids: tuple[str, list[str]] | None = None  # the format's own, with what it calls them
+    ids: NamedColumn | None = None  # the format's own, with what it calls them
     annotations: dict[str, Any] = field(default_factory=dict)  # arrays, one value for each record
-    coded: Collection[int] = ()  # the columns that the file itself calls categories
-    mark: str | None = None  # the decimal mark, if it is given or the cells show it
-    one_mark: bool = False  # whether two decimal marks in a column are a fault
+    coded: Collection[str] = ()  # the columns that the file itself calls categories
+    dates: Collection[str] = ()  # and those that it calls dates or times
     turned: bool = False  # whether the file has the features in rows
     indexed: bool = False  # whether the first column is pandas' index
     anndata_path: Path | None = None  # if these records are its observations
+
+    # Of a text file or a sheet. Its rows count from 0.
+    delimiter: str = ""
+    rows: Array | None = None  # of each record
+    empty_rows: Array | Sequence[int] = ()  # of bare delimiters, which are not among the records
+    strays: dict[int, str] = field(default_factory=dict)  # nor are these, each with the reason
 
     @property
     def records(self) -> int:
         return self.values.shape[0]
 
+    @cached_property
+    def column_forms(self) -> Array:
+        """For each column, every form that some cell has."""
+        if self.forms is None:
+            return np.zeros(len(self.names), np.uint8)
+        return np.bitwise_or.reduce(self.forms, axis=0)
+
+    def row_number(self, record: int) -> int:
+        return 1 + int(record if self.rows is None else self.rows[record])
+
+    def where(self, record: int, column: int) -> str:
+        if self.place:
+            return self.place(record, column)
+        return f"row {self.row_number(record)}, column {self.names[column]!r}"
+
     def numbers(self, column: int) -> Array:
         return dense(self.values[:, [column]]).ravel()
 
-    def text(self, column: int) -> list[str]:
-        if self.cells is None:
-            return as_text(self.numbers(column))
-        return pc.utf8_trim_whitespace(self.cells(column)).to_numpy(zero_copy_only=False).tolist()
+    def text(self, column: int, records: Array | None = None) -> list[str]:
+        return trimmed(self._cells(column, records))
 
-    def words(self, column: int, rows: Array | None = None) -> tuple[list[str], Array]:
-        """The distinct texts of a column, or of some of its rows, and which one each cell has."""
-        cells = self.cells(column) if self.cells else pa.array(self.text(column), pa.string())
-        found = pc.utf8_trim_whitespace(
-            cells if rows is None else cells.take(rows)
-        ).dictionary_encode()
-        return found.dictionary.to_numpy(zero_copy_only=False).tolist(), found.indices.to_numpy()
+    def words(self, column: int, records: Array | None = None) -> tuple[list[str], Array]:
+        """The distinct texts of a column, or of some of its records, and which each cell has."""
+        found = pc.utf8_trim_whitespace(self._cells(column, records)).dictionary_encode()
+        return trimmed(found.dictionary), found.indices.to_numpy()
+
+    def _cells(self, column: int, records: Array | None) -> pa.Array:
+        records = np.arange(self.records) if records is None else records
+        if self.cells is None:
+            return pa.array(as_text(self.numbers(column)[records]), pa.string())
+        return self.cells(records, column)
+
+    def of_records(self, kept: Array) -> "Frame":
+        """Of a text file or a sheet, only these records."""
+        if len(kept) == self.records:
+            return self
+        cells, forms, rows = self.cells, self.forms, self.rows
+        assert cells is not None and forms is not None and rows is not None
+        return replace(
+            self,
+            values=self.values[kept],
+            forms=forms[kept],
+            rows=rows[kept],
+            cells=lambda records, columns: cells(kept[records], columns),
+        )
+
+    def of_columns(self, kept: Array) -> "Frame":
+        """Of a table, only these columns."""
+        if len(kept) == len(self.names):
+            return self
+        cells, forms = self.cells, self.forms
+        assert cells is not None and forms is not None
+        return replace(
+            self,
+            names=[self.names[column] for column in kept],
+            values=taken(self.values, kept),
+            forms=taken(forms, kept),
+            cells=lambda records, columns: cells(records, kept[columns]),
+        )
 
     def find(self, name: str) -> list[int]:
         """The columns that an option names, or numbers from 1."""
@@ -130,6 +210,14 @@ class Frame:
         if not found and name.isdecimal() and 1 <= int(name) <= len(self.names):
             return [int(name) - 1]
         return found or list(find_all(self.names, [name])[0].values())
+
+    def column_named(self, name: str) -> NamedColumn | None:
+        """Among the annotations, or else the columns."""
+        for other in [name, *self.annotations]:
+            if other in self.annotations and loose(other) == loose(name):
+                return other, as_text(self.annotations[other])
+        found = self.find(name)
+        return (self.names[found[0]], self.text(found[0])) if found else None
 
     def no_such_column(self, name: str, flag: str) -> InputError:
         choices = [*self.annotations, *self.names]
@@ -167,24 +255,14 @@ def matrix_frame(
         reading,
         names,
         matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64, copy=False),
-        lambda row, column: f"row {row + 1}, column {names[column]!r}",
         named=columns is not None,
         ids=ids,
         turned=turned,
     )
 
 
-def as_text(values: Any) -> list[str]:
-    if hasattr(values, "isna"):  # pandas has its own kinds of gap
-        values = values.astype(object).to_numpy(na_value=None)
-    return [v if type(v) is str else cell_text(v) for v in np.asarray(values).ravel().tolist()]
-
-
-def cell_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if value is None or (isinstance(value, float) and value != value):
-        return ""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return str(value)
+def taken(points: Points, columns: Array) -> Points:
+    """Those columns, without a copy if they are a run."""
+    if not len(columns) or columns[0] < 0 or (np.diff(columns) != 1).any():
+        return points[:, columns]
+    return points if len(columns) == points.shape[1] else points[:, columns[0] : columns[-1] + 1]

@@ -1,25 +1,35 @@
-"""From paths to points: open the frames, draft the columns if none are declared, settle gaps."""
+"""The one path from frames to points, for files and for Python's data frames alike.
 
+`Matched` finds the declared columns and encodes them, `doubts` checks them, and `settle_gaps`
+deals with what is missing. Without a declaration, a `Draft` proposes one first.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
+from fedsc.readers import strays
 from fedsc.readers.cells import is_gap
 from fedsc.readers.columns import Columns
-from fedsc.readers.doubts import repeated_ids
+from fedsc.readers.doubts import Doubt, doubts
 from fedsc.readers.draft import Draft
-from fedsc.readers.fitting import Fitting
+from fedsc.readers.encoding import MOST_FAULTS
 from fedsc.readers.formats import open_frame
+from fedsc.readers.gaps import settle_gaps
+from fedsc.readers.ids import have_repeats
+from fedsc.readers.matching import Matched
 from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
+from fedsc.readers.overview import overview
 from fedsc.readers.source import Frame, explaining
 
+HOW_TO_DRAFT = "`fedsc columns FILE... --out columns.csv` drafts a declaration to start from"
 _UNKNOWN_CLASSES = ("NA", "NaN", "nan")  # as R and NumPy write a gap
 
 
@@ -51,20 +61,12 @@ def read_table(
     columns: Columns | Sequence[str] | None = None,
     *,
     mixed: bool = False,
-    private: bool = False,
-    site_column: str | None = None,
 ) -> Table:
-    """A user's file or folder, held against `columns`, or else against a draft of its own.
-
-    `mixed` is for a table: words are categories, and gaps stay NaN. If `private`, no record changes
-    how another is read, and the cells that `missing: mean` would fill stay NaN.
-    """
-    if columns is None:
-        [table] = read_tables([path], options, mixed=mixed, site_column=site_column)
-        return table
-    columns = columns if isinstance(columns, Columns) else Columns(columns)
-    with open_frame(path, options, columns, private) as frame:
-        return _fitted(frame, columns, mixed, site_column)
+    """`read_tables` for one file. A bare name among the `columns` is a feature, and a number."""
+    if columns is not None and not isinstance(columns, Columns):
+        columns = Columns(columns)
+    [table] = read_tables([path], options, columns, mixed=mixed)
+    return table
 
 
 def read_tables(
@@ -75,105 +77,163 @@ def read_tables(
     mixed: bool = False,
     shared: bool = False,
     site_column: str | None = None,
+    means: Array | None = None,
+    show: bool = False,
 ) -> Iterator[Table]:
-    """Files with the same columns. A draft is of all if `mixed` or `shared`, else of the first."""
-    drafted = [] if columns else paths[: None if mixed or shared else 1]
-    if drafted:
-        with ExitStack() as files:
-            made = Draft(frames := _opened(files, drafted, options), mixed, shared, site_column)
-            columns = settled(made, paths)
-            tables = [_fitted(frame, columns, mixed, site_column) for frame in frames]
-        for line in made.remarks:
-            print(line)
-        del frames
+    """Users' files or folders, held against `columns`, or else against a draft.
+
+    `mixed` is for a table: words are categories, and gaps stay NaN. A draft is of all files if
+    `mixed`, of what they all have if `shared`, and else of the first. `means` is what
+    `missing: mean` fills in, if not the file's own. `show` prints a line for each column.
+    """
+    # Other files than a table's may be large, and are opened one at a time.
+    together = mixed or (shared and columns is None)
+    stray_rows = []
+    for group in [paths] if together else ([path] for path in paths):
+        with ExitStack() as opened:
+            frames, drafted = _opened(opened, group, options, columns), columns is None
+            if columns is None:
+                columns = _announced(Draft(frames, mixed, shared, site_column), not show)
+            files = [Matched(frame, columns, mixed, site_column) for frame in frames]
+            stray_rows += [(str(frame.reading.path), frame.strays) for frame in frames]
+            if any(rows for _, rows in stray_rows):
+                continue  # one error is to name those of all files
+            if show:
+                print(overview(files, columns))
+            tables = checked_tables(files, drafted, means)
+        del frames, files
         yield from tables
-    for path in paths[len(drafted) :]:
-        yield read_table(path, options, columns, mixed=mixed, site_column=site_column)
+    strays.refuse(stray_rows, options.skip_rows)
 
 
 def draft_columns(
     paths: Sequence[Path], options: ReadOptions, mixed: bool, shared: bool = False
-) -> Draft:
-    """A header alone, or a name on each line, will also do."""
-    with ExitStack() as files:
-        return Draft(_opened(files, paths, options), mixed, shared)
+) -> tuple[Columns, list[str]]:
+    """A draft with the doubts' proposals, and the faults and doubts that reading with it raised.
+
+    A header alone, or a name on each line, will also do.
+    """
+    with ExitStack() as opened:
+        frames = _opened(opened, paths, options, None)
+        draft = Draft(frames, mixed, shared)
+        has_records = any(frame.records for frame in frames)
+        columns = _announced(draft, not (mixed and has_records))
+        files = [Matched(frame, columns, mixed) for frame in frames if frame.records]
+        strays.refuse([(str(f.reading.path), f.strays) for f in frames], options.skip_rows)
+        if not files:
+            return columns, []
+        if mixed:
+            print(overview(files, columns))
+        found = _faults(files, drafted=True)
+    proposed = {doubt.proposal.name: doubt.proposal for doubt in found if doubt.proposal}
+    lines = [f"{doubt.file.frame.reading.path}: {doubt.text}" for doubt in found]
+    return Columns(proposed.get(column.name, column) for column in columns), lines
 
 
-def settled(made: Draft, paths: Sequence[Path]) -> Columns:
-    if made.doubts:
-        where = f"{paths[0]}{' and the other files' * (len(paths) > 1)}"
-        ending = "`fedsc columns FILE... --out columns.csv` drafts a declaration to start from"
-        raise InputError("\n  ".join([f"{where}: is doubtful:", *made.doubts[:20], ending]))
-    return made.columns
+def checked_tables(files: Sequence[Matched], drafted: bool, means: Array | None) -> list[Table]:
+    """Refuses all their faults and doubts in one error."""
+    if found := _faults(files, drafted):
+        raise InputError(_listed_by_file(found, drafted))
+    return [_table(file, means) for file in files]
 
 
-def _opened(files: ExitStack, paths: Sequence[Path], options: ReadOptions) -> list[Frame]:
-    """The first file's names show where the others have theirs."""
-    first = files.enter_context(open_frame(paths[0], options))
-    known = Columns(filter(None, dict.fromkeys(first.names))) if first.named and paths[1:] else None
-    return [first, *(files.enter_context(open_frame(path, options, known)) for path in paths[1:])]
+def _opened(
+    opened: ExitStack, paths: Sequence[Path], options: ReadOptions, columns: Columns | None
+) -> list[Frame]:
+    """Without `columns`, the first file's names show where the others have theirs."""
+    first = opened.enter_context(open_frame(paths[0], options, columns))
+    if columns is None and first.named and paths[1:]:
+        columns = Columns(filter(None, dict.fromkeys(first.names)))
+    others = [opened.enter_context(open_frame(path, options, columns)) for path in paths[1:]]
+    return [first, *others]
 
 
-def _fitted(frame: Frame, columns: Columns, mixed: bool, site_column: str | None) -> Table:
-    reading, options = frame.reading, frame.reading.options
+def _announced(draft: Draft, name_features: bool) -> Columns:
+    names = [column.name for column in draft.columns.features]
+    if name_features and draft.frames[0].cells and len(names) < 40:
+        print(f"Took as features: {listed(names, 40)}")
+    for line in draft.remarks:
+        print(line)
+    return draft.columns
+
+
+def _faults(files: Sequence[Matched], drafted: bool) -> list[Doubt]:
+    of_cells = [Doubt(file, text) for file in files for text in file.faults]
+    return of_cells + doubts(files, files[0].columns, drafted)
+
+
+def _listed_by_file(found: list[Doubt], drafted: bool) -> str:
+    texts, blocks = defaultdict(list), []
+    for doubt in found[:MOST_FAULTS]:
+        texts[doubt.file.frame.reading].append(doubt.text)
+    for reading, faults in texts.items():
+        heading = [f"has {len(faults)} faults:"] if len(faults) > 1 else []
+        blocks.append(f"{reading.path}: " + "\n  ".join([*heading, *faults, *reading.warnings]))
+    if len(found) > MOST_FAULTS:
+        blocks.append("There are more faults.")
+    is_to_declare = any("--columns" in doubt.text for doubt in found)
+    if drafted and is_to_declare:
+        blocks.append(HOW_TO_DRAFT)
+    return "\n".join(blocks)
+
+
+def _table(file: Matched, means: Array | None) -> Table:
+    frame, columns, reading = file.frame, file.columns, file.frame.reading
+    points = file.features
+    for column, span in columns.spans() if columns.has_transforms else ():
+        points[:, span] = column.transformed(points[:, span])
     with explaining(reading.path, reading.warnings):
-        if not frame.records:
-            raise InputError("has no records; check that it is the right file")
-        fitting = Fitting(frame, columns, mixed)
-        donors = fitting.role("donor", options.donor_column, "--donor-column")
-        sites = fitting.role("site", site_column, "site_column")
-        labels = fitting.role("label", options.label_column, "--label-column")
-        given = fitting.role("id", options.id_column, "--id-column")
-        given = fitting.match(given, bool(donors))
-        whence, ids = _ids(given, fitting, bool(donors))
-        points = fitting.matrix(columns.features)
-        unclustered = fitting.matrix(columns.unclustered) if columns.unclustered else None
-        fitting.encoder.finish(len(fitting.places))
-        points, usable = _with_gaps_settled(points, fitting)
-        donor_of = _groups("donor", donors, ids, usable)
-        site_of = _groups("site", sites, ids, usable)
-    facts = f"{counted(len(ids), 'record')}, {counted(len(columns.features), 'feature')}"
-    facts += f", ids from {whence}"
-    if donor_of is not None:
-        facts += f", {counted(len(set(donor_of.tolist())), 'donor')}"
-    turned = ["features in rows"] * frame.turned
-    classes = None if labels is None else np.array(labels[1], str)
-    if classes is not None:
-        classes[np.isin(classes, _UNKNOWN_CLASSES)] = ""
+        points, usable = settle_gaps(points, file, means)
+        whence, ids = _ids(file)
+        # Without ids, a row of bare delimiters is a record, or all later ones would be renumbered.
+        is_filled = np.ones(len(ids), bool)
+        if len(ids) > frame.records:
+            assert frame.rows is not None
+            is_filled = np.isin(np.union1d(frame.rows, frame.empty_rows), frame.rows)
+            reading.notes.append(f"{counted(len(frame.empty_rows), 'empty row')} left unassigned")
+        elif len(frame.empty_rows):
+            reading.notes.append(f"skipped {counted(len(frame.empty_rows), 'empty row')}")
+        usable_ids = np.flatnonzero(is_filled)[usable]
+        donors = _groups("donor", file.people, usable, usable_ids, ids)
+        sites = _groups("site", file.sites, usable, usable_ids, ids)
+
+    labels = None
+    if file.labels is not None:
+        labels = np.zeros(len(ids), file.labels.dtype)
+        labels[is_filled] = np.where(np.isin(file.labels, _UNKNOWN_CLASSES), "", file.labels)
+    facts = [counted(len(ids), "record"), counted(len(columns.features), "feature")]
+    facts.append(f"ids from {whence}")
+    if donors is not None:
+        facts.append(counted(len(set(donors.tolist())), "donor"))
+    notes = ["features in rows", *reading.notes] if frame.turned else reading.notes
     return Table(
         points,
-        usable,
+        np.isin(np.arange(len(ids)), usable_ids),
         ids,
         columns.names,
-        donor_of,
-        classes,
-        "; ".join([f"{reading.path}: {facts}", *turned, *reading.notes]),
+        donors,
+        labels,
+        "; ".join([f"{reading.path}: {', '.join(facts)}", *notes]),
         frame.anndata_path,
-        site_of,
+        sites,
         frame.turned,
         columns,
-        None if unclustered is None else np.array(dense(unclustered[usable]), float),
+        np.array(dense(file.unclustered[usable]), float) if columns.unclustered else None,
     )
 
 
-def _ids(
-    column: tuple[str, list[str]] | None, fitting: Fitting, donors: bool
-) -> tuple[str, list[str]]:
+def _ids(file: Matched) -> tuple[str, list[str]]:
     """What the ids were taken from, and the ids."""
-    frame = fitting.frame
-    if column:
-        name, ids = column
-        whence = (
-            (f"column {name!r}" if frame.named else name) if name else "the unnamed first column"
-        )
+    frame = file.frame
+    if file.id_column:
+        name, ids = file.id_column
+        whence = f"column {name!r}" if frame.named else name
+        whence = whence if name else "the unnamed first column"
     elif frame.ids:
         whence, ids = frame.ids
     else:
-        return "the row numbers", list(map(str, range(frame.records)))
-    repeats = not donors and len({*ids} - {""}) < len(ids) - ids.count("")
-    if repeats and fitting.mixed and column:
-        fitting.encoder.faults.append(repeated_ids(column[0]))
-    elif repeats or "" in ids:
+        return "the row numbers", list(map(str, range(frame.records + len(frame.empty_rows))))
+    if "" in ids or (file.people is None and have_repeats(ids)):
         frame.reading.warnings.append(
             f"some ids from {whence} are repeated or empty; the labels keep the records' order"
         )
@@ -181,69 +241,14 @@ def _ids(
 
 
 def _groups(
-    what: str, column: tuple[str, list[str]] | None, ids: list[str], usable: Array
+    what: str, names: Array | None, usable: Array, places: Array, ids: list[str]
 ) -> Array | None:
-    """Spellings that differ only in case or spaces are one group, which errs on the safe side."""
-    if column is None:
+    """The usable records' donors or sites. `places` says where those records are among the ids."""
+    if names is None:
         return None
-    codes = np.array(["".join(name.split()).casefold() for name in column[1]], str)
-    unknown = np.isin(codes, list(filter(is_gap, set(codes.tolist())))) & usable
+    names = names[usable]
+    unknown = np.isin(names, list(filter(is_gap, set(names.tolist()))))
     if unknown.any():
-        raise InputError(
-            f"the record {ids[int(np.argmax(unknown))]!r} has no {what}; fill in the {what} column"
-        )
-    return codes[usable]
-
-
-def _with_gaps_settled(points: Points, fitting: Fitting) -> tuple[Points, Array]:
-    """The points as the method is to get them, and which records they are."""
-    frame, reading, features = fitting.frame, fitting.reading, fitting.columns.features
-    missing, usable = reading.options.missing, np.ones(frame.records, bool)
-    points = points if sparse.issparse(points) else np.ascontiguousarray(points)
-    values = points.data if sparse.issparse(points) else points.reshape(-1)
-    if not fitting.may_have_gaps or not len(gaps := np.flatnonzero(np.isnan(values))):
-        return points, usable
-    if sparse.issparse(points):
-        rows, places = np.searchsorted(points.indptr, gaps, "right") - 1, points.indices[gaps]
-    else:
-        rows, places = np.divmod(gaps, points.shape[1])
-    owners = [column for column in features for _ in column.names]
-    seen = frame.records - np.bincount(places, minlength=len(owners))
-    # Under privacy, one record's value must not decide what becomes of the others' gaps.
-    measured = np.array([c.name in fitting.places for c in owners]) if reading.private else seen > 0
-    count = round(np.array([1 / len(column.names) for column in owners])[places].sum())
-    note = f"{counted(count, 'gap')} in {counted(np.count_nonzero(np.bincount(rows)), 'record')}"
-    if missing == "unassigned":
-        usable[rows[measured[places]]] = False
-    elif missing == "zero" or (missing == "mean" and not reading.private):
-        values[gaps] = 0
-        # Summed in order of size, so that the order of the rows cannot change the rounding.
-        totals = (
-            points.sum(axis=0) if sparse.issparse(points) else np.sort(points, axis=0).sum(axis=0)
-        )
-        fill = totals / seen.clip(1)
-        fill = (
-            np.array([c.transformed(np.zeros(())) for c in owners]) if missing == "zero" else fill
-        )
-        kept = np.isinf(fill) | ~measured | [fitting.mixed and bool(c.levels) for c in owners]
-        values[gaps] = np.where(kept, np.nan, fill)[places]
-        note += f", filled with {missing}"
-    left = np.isnan(values[gaps]) & usable[rows]
-    if left.any() and not fitting.mixed and not (missing == "mean" and reading.private):
-        names = list(dict.fromkeys(owners[place].name for place in np.unique(places[left])))
-        place = frame.place(rows[left][0], fitting.places[owners[places[left][0]].name])
-        fix = "leave out a column that is empty"
-        if missing == "error":
-            fix = "correct them, or give --missing zero, --missing mean or --missing unassigned"
-        raise InputError(
-            f"{place} has no value ({note}, in {listed(names)}). Only --kind table takes gaps as "
-            f"they are; else {fix}"
-        )
-    if fitting.mixed:
-        usable &= np.bincount(rows[left], minlength=len(usable)) < len(owners)
-    if not usable.any():
-        raise InputError("every record has a gap; try --missing mean, or --kind table")
-    reading.notes.append(
-        note + f", {np.count_nonzero(~usable):,} left unassigned" * (not usable.all())
-    )
-    return (points if usable.all() else points[usable]), usable
+        record = ids[places[np.argmax(unknown)]]
+        raise InputError(f"the record {record!r} has no {what}; fill in the {what} column")
+    return names

@@ -11,9 +11,10 @@ from scipy import io, sparse
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Points
+from fedsc.readers.cells import as_text
 from fedsc.readers.limits import MAX_SIDE, check_size
 from fedsc.readers.names import loose
-from fedsc.readers.source import Frame, Reading, as_text, matrix_frame
+from fedsc.readers.source import Frame, Reading, matrix_frame
 from fedsc.schema import suggest
 
 _RAW = (

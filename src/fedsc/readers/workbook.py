@@ -5,15 +5,15 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from python_calamine import CalamineWorkbook
 
 from fedsc.errors import InputError
-from fedsc.readers.cells import GROUPED, number
-from fedsc.readers.layout import HEAD, Grid, find_table, text_table
+from fedsc.readers.cells import AMBIGUOUS, cell_text, number
+from fedsc.readers.grid import Grid
+from fedsc.readers.layout import find_table
 from fedsc.readers.limits import check_text_size
 from fedsc.readers.names import listed
-from fedsc.readers.source import Frame, Reading, cell_text
+from fedsc.readers.source import Frame, Reading
 from fedsc.schema import suggest
 
 _PADDING = re.compile(r'(?=.*00)("[^"]*"|\\.|[-0 ])+')  # such as 00000 or "P-"000
@@ -33,11 +33,7 @@ def grid(path: Path, reading: Reading) -> Grid:
         name, rows = _sheet(book, reading)
     if rows and re.search(rb'formatCode="[^".#:]*00[^".#:]*"', styles):
         _pad_as_shown(path, name, rows)
-
-    def body(start: int, width: int) -> tuple[Any, Any]:
-        return text_table(rows[start:], width), np.full(len(rows[start:]), width)
-
-    return Grid([[cell.strip() for cell in row] for row in rows[:HEAD]], body)
+    return Grid.of_rows(rows)
 
 
 def _sheet(book: CalamineWorkbook, reading: Reading) -> tuple[str, list[list[str]]]:
@@ -52,7 +48,7 @@ def _sheet(book: CalamineWorkbook, reading: Reading) -> tuple[str, list[list[str
         rows = sheets[name] = [list(map(_text, r)) for r in sheet.to_python(skip_empty_area=False)]
         numbers = sum(sum(number(cell) is not None for cell in r[:30]) > 1 for r in rows[:30])
         named = any(reading.matches(row) > 1 for row in rows[:30])
-        ranks[name] = named, numbers > 1 and not reading.private, len(rows) > 1
+        ranks[name] = named, numbers > 1, bool(rows)
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and any(ranks[best[0]]):
         raise InputError(f"has tables on the sheets {listed(best)}; choose one with --sheet")
@@ -65,7 +61,8 @@ def _text(value: Any) -> str:
     if type(value) is not float or value.is_integer():
         return cell_text(value)
     text = repr(value)
-    return f"{text}0" if len(text) < 9 and GROUPED.fullmatch(text) else text
+    found = number(text) if text[-4:-3] == "." else None
+    return f"{text}0" if found and found.form & AMBIGUOUS else text
 
 
 def _pad_as_shown(path: Path, sheet: str, rows: list[list[str]]) -> None:

@@ -17,11 +17,10 @@ from fedsc.findings.results import Findings
 from fedsc.methods.fed_sc_plus.numbering import new_labels
 from fedsc.numerics.points import Array
 from fedsc.numerics.threads import use_threads
-from fedsc.readers import Table, read_tables, site_names
+from fedsc.readers import Table, site_names
 from fedsc.readers.columns_file import COLUMNS_START, declared, write_columns
 from fedsc.readers.labels_file import holds_labels
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.table import draft_columns, settled
 from fedsc.sites.describing import exact_cohort, private_cohort, private_plan, shared_plan
 from fedsc.sites.labels import print_scores, save_labels
 from fedsc.sites.model import add_true_sizes
@@ -29,7 +28,6 @@ from fedsc.sites.noise import warn_if_too_small
 from fedsc.sites.outputs import check_outputs, locked, replacing_together, starts_with
 from fedsc.sites.progress import showing_progress
 from fedsc.sites.publishing import announce_findings, check_findings_outputs, write_findings
-from fedsc.sites.records import announced
 from fedsc.sites.server.likeness import EarlierModel, in_order
 from fedsc.sites.server.report import (
     announce,
@@ -115,20 +113,12 @@ def _read(
     declaration: Path | None,
     design: Mapping[str, Any],
 ) -> tuple[Study, list[Table]]:
-    blank = Study.blank(**design)
     if declaration:
         study = Study.new(declared(declaration, options), **design)
-    elif blank.epsilon:  # read as real sites would
-        drafted = paths[: None if blank.is_table or shared else 1]
-        made = draft_columns(drafted, options, blank.is_table, shared)
-        study = Study.new(settled(made, drafted), **design)
-        for line in made.remarks:
-            print(line)
-    else:
-        read = read_tables(paths, options, mixed=blank.is_table, shared=shared)
-        tables = [announced(*pair, blank.preprocess) for pair in zip(read, paths, strict=True)]
-        return Study.new(tables[0].columns, **design), tables
-    return study, [study.read_records(path, options) for path in paths]
+        return study, study.read_files(paths, options, study.columns, show=study.is_table)
+    blank = Study.blank(**design)
+    tables = blank.read_files(paths, options, None, shared=shared, show=blank.is_table)
+    return Study.new(tables[0].columns, **design), tables
 
 
 def _record_columns(path: Path, earlier: Path, study: Study) -> None:

@@ -78,7 +78,7 @@ def private_plan(study: Study, clusters: int) -> Plan:
 
 
 def _bounded_features(study: Study) -> dict[str, Column]:
-    """Those whose range came from --bounds, and not from their declaration."""
+    """Those whose range an older study file has among its settings, and not in its columns."""
     if not study.settings.get("bounds"):
         return {}
     bounds, found = study.round().settings.bounds, {}  # type: ignore[attr-defined]

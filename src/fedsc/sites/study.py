@@ -4,29 +4,27 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 import yaml
 from pydantic import ConfigDict, Field
 
 from fedsc.atomic import write_text
-from fedsc.datasets.preprocessing import Preprocessing
+from fedsc.datasets.preprocessing import Preprocessing, preprocessed
 from fedsc.errors import InputError
 from fedsc.federation.pieces import LOWEST_FLOOR
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.methods.fed_sc_plus.kinds import Kind
 from fedsc.methods.fed_sc_plus.settings import DELTA
-from fedsc.readers import Table, read_table
+from fedsc.readers import Table, read_tables
 from fedsc.readers.columns import Column, Columns
 from fedsc.readers.names import listed
 from fedsc.readers.options import ReadOptions
 from fedsc.schema import Schema, read_yaml
-from fedsc.sites.noise import with_public_fill
-from fedsc.sites.records import announced
 
 FORMAT_VERSION = 4
 DEFAULT_FLOOR = 10
@@ -60,12 +58,11 @@ class Study(Schema):
     ) -> Self:
         """Every setting is spelled out, so that later defaults cannot change the study."""
         columns = columns if isinstance(columns, Columns) else Columns(columns)
+        if settings.get("bounds") is not None:
+            raise InputError("settings.bounds: are the columns' low and high; give --columns")
         checked = method_settings(method, settings, columns)
         complete = checked.model_dump(mode="json", exclude={*_SIMULATED, "levels"})
-        if isinstance(given := settings.get("bounds"), Mapping):
-            names = [own.name for own in columns.features if own.name in given and not own.levels]
-            complete["bounds"] = {name: list(map(float, given[name])) for name in names}
-        elif "bounds" in complete and given is None:
+        if "bounds" in complete:
             complete["bounds"] = None  # the columns have them
         is_plain = columns == Columns(columns.names)
         return cls._of(
@@ -82,10 +79,7 @@ class Study(Schema):
     @classmethod
     def blank(cls, method: str, settings: Mapping[str, Any], **others: Any) -> Self:
         """With no real columns, so that bad settings need not wait for the reading."""
-        columns = Columns([Column("any", low=0, high=1)])
-        return cls.new(
-            columns, method, {k: v for k, v in settings.items() if k != "bounds"}, **others
-        )
+        return cls.new(Columns([Column("any", low=0, high=1)]), method, settings, **others)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -190,28 +184,29 @@ class Study(Schema):
         settings = method_settings(self.method, given | self.settings | changes, self.columns)
         return Round(load_method(self.method), settings, self.seed if seed is None else seed)
 
-    def read_records(self, path: Path, options: ReadOptions) -> Table:
-        """Under privacy, no record is changed by looking at another."""
-        table = read_table(
-            path, options, self.columns, mixed=self.is_table, private=bool(self.epsilon)
-        )
-        table = announced(table, path, self.preprocess)
-        if not self.epsilon:
-            return table
-        # Else a study that lists records' ids as its features would choose what a record is.
-        if table.turned != options.features_in_rows:
-            side, fix = ("columns", "leave out") if options.features_in_rows else ("rows", "give")
-            raise InputError(
-                f"{path}: the study's features are its {side}. Under privacy only the site says "
-                f"which way a table lies: if that is right, {fix} --features-in-rows"
-            )
-        if self.is_table and options.missing != "mean":
-            return table
-        filled = with_public_fill(table.points, self._settings.bounds)
-        for column, span in self.columns.spans():
-            if column.levels:  # a category has no middle
-                filled[:, span] = table.points[:, span]
-        return replace(table, points=filled)
+    def read_records(self, path: Path, options: ReadOptions, show: bool = False) -> Table:
+        return self.read_files([path], options, self.columns, show=show)[0]
+
+    def read_files(
+        self, paths: Sequence[Path], options: ReadOptions, columns: Columns | None, **how: Any
+    ) -> list[Table]:
+        """Says what it read, and preprocesses it. The arguments are those of `read_tables`."""
+        means = None
+        if self.epsilon:  # a feature's own mean would bring in the other records
+            means = np.mean(self._settings.bounds or [[0]], axis=1)
+        tables = []
+        read = read_tables(paths, options, columns, mixed=self.is_table, means=means, **how)
+        for path, table in zip(paths, read, strict=True):
+            print(f"Read {table.summary}")
+            # Else a study that lists records' ids as its features would choose what a record is.
+            if self.epsilon and table.turned != options.features_in_rows:
+                side, fix = ("rows", "give") if table.turned else ("columns", "leave out")
+                raise InputError(
+                    f"{path}: the study's features are its {side}. Under privacy only the site "
+                    f"says which way a table lies: if that is right, {fix} --features-in-rows"
+                )
+            tables.append(preprocessed(table, path, self.preprocess))
+        return tables
 
 
 def method_settings(method: str, given: Mapping[str, Any], columns: Columns) -> Any:
@@ -235,6 +230,7 @@ def method_settings(method: str, given: Mapping[str, Any], columns: Columns) -> 
             names = [column.name for column in columns.features if column.levels]
             raise InputError(f"{listed(names)}: categories need --kind table")
         values["levels"] = columns.levels
+    # Study files up to format version 3 may have bounds of their own, by the features' names.
     bounds, is_needed = given.get("bounds"), given.get("epsilon") and given.get("kind") == "table"
     if isinstance(bounds, Mapping) or (is_needed and bounds is None):
         values["bounds"] = columns.bounds(bounds)

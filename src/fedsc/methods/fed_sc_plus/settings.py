@@ -74,7 +74,7 @@ class FedSCPlusSettings(FederatedSettings):
         if needed and self.bounds is None:
             raise ValueError(
                 "a private table needs public bounds for each feature, since the records' own "
-                "range would give them away; give --bounds FILE (in a config, bounds)"
+                "range would give them away; give bounds, or a low and a high in the declaration"
             )
         for name in ("bounds", "levels"):
             if getattr(self, name) is not None and self.kind != "table":

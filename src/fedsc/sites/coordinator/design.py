@@ -12,7 +12,7 @@ from fedsc.readers.columns import Columns
 from fedsc.readers.columns_file import COLUMNS_START, declared, read_columns, write_columns
 from fedsc.readers.names import counted, listed
 from fedsc.readers.options import ReadOptions
-from fedsc.readers.table import draft_columns, settled
+from fedsc.readers.table import HOW_TO_DRAFT, draft_columns
 from fedsc.sites.noise import ROUGH, fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs, starts_with
 from fedsc.sites.study import HEADING, Study
@@ -22,16 +22,14 @@ def draft(paths: Sequence[Path], out: Path, options: ReadOptions, mixed: bool) -
     if out.suffix.lower() != ".csv":
         raise InputError(f"{out}: a draft is written as CSV; end --out in .csv")
     check_outputs([out], paths, starts_with(COLUMNS_START))
-    made = draft_columns(paths, options, mixed)
-    if out.exists() and out.stat().st_size and read_columns(out) != made.columns:
+    columns, doubts = draft_columns(paths, options, mixed)
+    if out.exists() and out.stat().st_size and read_columns(out) != columns:
         raise InputError(f"{out}: exists, and may hold your edits; change --out, or remove it")
-    write_columns(out, made.columns)
-    for line in made.remarks:
-        print(line)
-    for doubt in made.doubts:
+    write_columns(out, columns)
+    for doubt in doubts:
         warn(f"check the draft: {doubt}")
     print(
-        f"Wrote {out}: {counted(len(made.columns.features), 'feature')}. Check each role, mark the "
+        f"Wrote {out}: {counted(len(columns.features), 'feature')}. Check each role, mark the "
         "outcomes, add units and ranges, and give it to --columns."
     )
 
@@ -72,10 +70,9 @@ def init(
 
 
 def _drafted(paths: Sequence[Path], options: ReadOptions, blank: Study) -> Columns:
-    made = draft_columns(paths, options, blank.is_table, shared=True)
-    columns = settled(made, paths)
-    for line in made.remarks:
-        print(line)
+    columns, doubts = draft_columns(paths, options, blank.is_table, shared=True)
+    if doubts:
+        raise InputError("\n  ".join([*doubts, HOW_TO_DRAFT]))
     words = [own.name for own in columns.features if own.levels not in ((), ("no", "yes"))]
     if words and blank.epsilon:
         warn(

@@ -20,7 +20,6 @@ from fedsc.sites.names import check_new_site_name
 from fedsc.sites.noise import fewest_useful, warn_if_too_small
 from fedsc.sites.outputs import check_outputs
 from fedsc.sites.progress import showing_progress
-from fedsc.sites.records import print_columns
 from fedsc.sites.site import disclosure
 from fedsc.sites.site.auditing import audit
 from fedsc.sites.site.folder import SiteFolder
@@ -61,7 +60,7 @@ def prepare(
         print(f"The study allows pieces of {study.floor}; this site's limit of {floor} applies.")
     source = Source.of(path, options)
     with showing_progress(f"reading {path}"):
-        table = study.read_records(path, options)
+        table = study.read_records(path, options, show=dry_run)
         marks = record_marks(table.points, table.donors) if study.epsilon else np.empty(0)
     job = _Job(name, study, floor, source, table, marks)
     if dry_run:
@@ -97,7 +96,6 @@ class _Job:
 
 def _rehearse(job: _Job, folder: SiteFolder, ledger: Ledger, limit: float | None) -> None:
     study, is_paid = job.study, _is_paid(job.drawn_before(folder), ledger)
-    print_columns(job.table)
     if not is_paid:
         ledger.require_room(study.epsilon, study.delta, limit)
         warn_if_too_small(job.round.settings, job.table, job.source.path or folder.root)

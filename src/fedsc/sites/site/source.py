@@ -26,7 +26,11 @@ class Source:
 
     @classmethod
     def of(cls, path: Path, options: ReadOptions) -> Self:
-        return cls(path.absolute(), options, _stamp(path) if path.exists() else "")
+        if not path.exists():
+            return cls(path.absolute(), options, "")
+        # The file may be read again from another folder.
+        rows = tuple(f"{first}-{last}" for first, last in options.rows_to_skip(path))
+        return cls(path.absolute(), options.model_copy(update={"skip_rows": rows}), _stamp(path))
 
     def as_it_is_now(self, study: Study, prepared: Table) -> tuple[Table, Array]:
         """The file's table, and each of its points' row in `prepared`.

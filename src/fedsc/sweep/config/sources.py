@@ -16,12 +16,12 @@ from fedsc import readers
 from fedsc.atomic import write_text
 from fedsc.datasets import coil100, emnist
 from fedsc.datasets.downloads import Archive
-from fedsc.datasets.preprocessing import Preprocessing, preprocess
+from fedsc.datasets.preprocessing import Preprocessing, preprocessed
+from fedsc.datasets.records import open_records
 from fedsc.datasets.returned import as_data_set
 from fedsc.errors import InputError, Notes, warn_count
 from fedsc.methods.fed_sc_plus.kinds import Kind, likely_kind, sampled
 from fedsc.numerics.points import Array, Points
-from fedsc.readers.array_files import open_records
 from fedsc.readers.columns import Columns
 from fedsc.readers.columns_file import declared
 from fedsc.readers.options import ReadOptions
@@ -237,10 +237,7 @@ class Tabular(ReadOptions, Source):
         paths, columns = self.paths(), self.declared()
         read = readers.read_tables(paths, self, columns, mixed=self.mixed, site_column=site_column)
         for path, table in zip(paths, read, strict=True):
-            try:
-                points = preprocess(table.points, self.preprocess)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+            points = preprocessed(table, path, self.preprocess).points
             is_sparse = sparse.issparse(table.points)
             yield replace(table, points=sparse.csr_array(points) if is_sparse else points)
 

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 
 from fedsc.datasets import coil100, emnist
+from fedsc.datasets.records import Records, images_in_memory, open_records
 from fedsc.errors import InputError
 from fedsc.numerics.images import as_pixels
-from fedsc.readers.array_files import Records, images_in_memory, open_records
 from fedsc.storage.describe import file_digest
 from fedsc.storage.hdf5 import points_to_arrays, store_array, streaming_file
 from fedsc.sweep.config.sources import Downloadable, Emnist, HeldSource, Source, parse_source

@@ -1,0 +1,112 @@
+"""Devices' data frames and arrays as tables, read on the path that files take."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedsc.errors import InputError, warn
+from fedsc.estimators.feature_names import column_names
+from fedsc.numerics.points import Array, as_points
+from fedsc.readers.cells import as_text, cell_text
+from fedsc.readers.columns import Column, Columns
+from fedsc.readers.columns_file import parse_columns, read_columns
+from fedsc.readers.draft import Draft
+from fedsc.readers.grid import Grid
+from fedsc.readers.matching import Matched
+from fedsc.readers.options import ReadOptions
+from fedsc.readers.source import Frame, Reading, explaining, matrix_frame
+from fedsc.readers.table import Table, checked_tables
+from fedsc.readers.typed import as_column, typed_frame
+
+_GROUPS = "groups="  # as the name of a column of donors
+
+
+def read_devices(
+    devices: Mapping[str, Any], groups: Mapping[str, Any], declared: Any, mixed: bool
+) -> dict[str, Table]:
+    """`declared` is the estimator's `columns`, or the `Columns` that `fit` arrived at."""
+    columns = _declaration(declared)
+    frames = [_frame(name, data, groups.get(name), columns) for name, data in devices.items()]
+    filled = [frame for frame in frames if frame.records]
+    try:
+        if is_drafted := columns is None:
+            columns = _drafted(filled or frames, declared or {}, mixed)
+        files = [Matched(frame, columns, mixed) for frame in filled]
+        tables = iter(checked_tables(files, is_drafted, None) if files else ())
+    finally:
+        for frame in frames:
+            for warning in dict.fromkeys(frame.reading.warnings):
+                warn(f"{frame.reading.path}: {warning}")
+    points, usable = np.empty((0, len(columns.names))), np.empty(0, bool)
+    empty = Table(points, usable, [], columns.names, None, None, "", columns=columns)
+    return {
+        name: next(tables) if frame.records else empty
+        for name, frame in zip(devices, frames, strict=True)
+    }
+
+
+def donors_of(table: Table, groups: Any) -> Array | None:
+    """Of the table's usable records."""
+    return table.donors if groups is None else np.asarray(groups)[table.usable]
+
+
+def _declaration(declared: Any) -> Columns | None:
+    """None if it is to be drafted."""
+    if declared is None or isinstance(declared, Mapping):
+        return None
+    if isinstance(declared, Columns):
+        return declared
+    if isinstance(declared, str | os.PathLike):
+        return read_columns(Path(declared))
+    if not (names := column_names(declared)):
+        raise InputError(
+            f"columns: got {type(declared).__name__}; give the path of a declaration, a data "
+            "frame of it, or a dict such as {'age': {'missing': [-99]}}"
+        )
+    cells = [[str(name), *as_text(declared[name])] for name in names]
+    with explaining("columns"):
+        return parse_columns(Grid.of_rows(list(zip(*cells, strict=True))))
+
+
+def _drafted(frames: list[Frame], given: Mapping[Any, Any], mixed: bool) -> Columns:
+    for name in given:
+        if not any(str(name) in frame.names for frame in frames):
+            with explaining(frames[0].reading.path):
+                raise frames[0].no_such_column(str(name), "columns=")
+    draft = Draft(frames, mixed, given=[_column(*pair) for pair in given.items()])
+    for remark in draft.remarks:
+        warn(remark)
+    return draft.columns
+
+
+def _column(name: Any, fields: Any) -> Column:
+    if not isinstance(fields, Mapping):
+        raise InputError(f"columns.{name}: give a dict of its fields, such as {{'missing': [-99]}}")
+    values = {"name": str(name), **fields}
+    for key in {"levels", "missing"} & values.keys():
+        words = values[key].split("|") if isinstance(values[key], str) else values[key]
+        values[key] = as_text(np.array(words, object))
+    if "blank" in values:
+        values["blank"] = cell_text(values["blank"])
+    return Column.parse(values, f"columns.{name}")
+
+
+def _frame(name: str, data: Any, groups: Any, columns: Columns | None) -> Frame:
+    options = ReadOptions.parse({} if groups is None else {"donor_column": _GROUPS})
+    reading = Reading(f"device {name}", options, columns, in_python=True)
+    with explaining(reading.path):
+        if names := column_names(data):
+            if len(set(map(str, names))) < len(names):
+                raise InputError("has two columns of one name; rename one")
+            cells = [as_column(data[column]) for column in names]
+            frame = typed_frame([str(column).strip() for column in names], cells, reading)
+        else:
+            frame = matrix_frame(as_points(data, gaps=True), reading)
+        if groups is not None:
+            if np.shape(groups) != (frame.records,):
+                raise InputError(f"groups must name one donor for each of {frame.records} points")
+            frame.annotations[_GROUPS] = groups
+    return frame
