@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import create_model
 
-from fedsc.csv_files import csv_text
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
 from fedsc.readers.cells import ANSWERS, COMMA_OR_THOUSANDS, GAPS, LIMIT, cell_text, number
@@ -100,18 +100,18 @@ class Column:
 
     def stated(self) -> dict[str, Any]:
         """The fields that are not the default."""
-        plain = Column("")
-        return {key: own for key in FIELDS if (own := getattr(self, key)) != getattr(plain, key)}
+        pairs = zip(FIELDS, _values_of(self), _DEFAULTS, strict=True)
+        return {key: value for key, value, default in pairs if value != default}
 
-    def line(self) -> str:
+    def cells(self) -> list[str]:
         """Its row in a declaration."""
-        cells = {"role": self.role, "type": self.type if self.role in WITH_VALUES else ""}
+        cells = dict.fromkeys(FIELDS, "")
+        cells |= {"role": self.role, "type": self.type if self.role in WITH_VALUES else ""}
         for key, value in self.stated().items():
             if isinstance(value, tuple):
                 value = "|".join(word.replace("|", "/") for word in value)
-            cells[key] = cell_text(value)
-        cells["adjust"] = "yes" if self.adjust else ""
-        return csv_text([[cells.get(key, "") for key in FIELDS]]).removesuffix("\n")
+            cells[key] = "yes" if value is True else cell_text(value)
+        return list(cells.values())
 
     @property
     def is_plain(self) -> bool:
@@ -162,6 +162,8 @@ _TYPES: dict[str, Any] = {
 }
 _Typed = create_model("Column", __base__=Schema, **_TYPES)
 FIELDS = tuple(_TYPES)
+_values_of = attrgetter(*FIELDS)
+_DEFAULTS = _values_of(Column(""))
 
 
 class Columns:

@@ -4,8 +4,7 @@ import difflib
 from pathlib import Path
 from typing import Any
 
-from fedsc.atomic import write_text
-from fedsc.csv_files import spreadsheet_safe
+from fedsc.csv_files import spreadsheet_safe, write_csv
 from fedsc.errors import InputError, warn
 from fedsc.readers.cells import ANSWERS, COMMA, COMMA_OR_THOUSANDS, POINT_OR_THOUSANDS, number
 from fedsc.readers.columns import FIELDS, Column, Columns
@@ -114,4 +113,4 @@ def declared(path: Path, options: ReadOptions) -> Columns:
 
 
 def write_columns(path: Path, columns: Columns) -> None:
-    write_text(path, "\n".join([HEADER, *map(Column.line, columns)]) + "\n")
+    write_csv(path, FIELDS, map(Column.cells, columns))

@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -15,16 +16,19 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from fedsc.errors import InputError
+from fedsc.numerics.points import Array
 from fedsc.readers import limits
 from fedsc.readers.grid import Grid
 from fedsc.readers.header import HEAD, is_marked
 from fedsc.readers.layout import find_table
+from fedsc.readers.parsing import bytes_of, with_byte_replaced
 from fedsc.readers.source import Frame, Reading
 
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _PREAMBLE = re.compile(rb"(?:[#!].*\n|[ \t]*\n)*+")  # a tool's own lines
 _SAMPLE = 10_000  # bytes of each line that show the delimiter
+_PIECE = 2**20  # bytes
 _END_OF_ROW = "\x1e"
 
 
@@ -74,7 +78,13 @@ def grid(path: Path, reading: Reading) -> Grid:
     content = _regular(content, mark)
     if len(content) > limits.MAX_CELLS:
         limits.check_text_size(cells=content.count(mark.encode()))
-    return _split(content, mark)
+    chunks = [chunk for rows in _pieces(content, mark) for chunk in _cells(rows, mark).chunks]
+    cells = pa.chunked_array(chunks, pa.string())
+    ends = _ends_of_rows(cells)
+    lengths = np.diff(ends, prepend=-1) - 1
+    tail = content[-_SAMPLE:]
+    count = len(ends) - len(tail.removesuffix(b"\n")) + len(tail.rstrip(b"\n"))  # less empty lines
+    return Grid(cells, (ends - lengths)[:count], lengths[:count], mark)
 
 
 def _delimiter(content: bytes, preamble: bytes, reading: Reading) -> str:
@@ -101,55 +111,69 @@ def _delimiter(content: bytes, preamble: bytes, reading: Reading) -> str:
 
 
 def _regular(content: bytes, mark: str) -> bytes:
-    """As pyarrow needs it: it keeps quotes after a space, and lets a stray one swallow rows."""
-    if mark == " ":  # any run of spaces is one delimiter
+    """As pyarrow needs it, which knows no runs of spaces, and keeps quotes after a space."""
+    if mark == " ":
         lines = (s.strip() if b'"' in s else b" ".join(s.split()) for s in content.split(b"\n"))
         content = b"\n".join(lines)
-    if b'"' not in content:
-        return content
-    if mark != " " and f'{mark} "'.encode() in content[: HEAD * _SAMPLE]:
+    elif f'{mark} "'.encode() in content[: HEAD * _SAMPLE]:
         content = re.sub(rb'(?<=[%s]) +"(?!"[^,\n])' % mark.encode(), b'"', content)
-    if any(line.count(b'"') % 2 for line in io.BytesIO(content)):
-        lines_of_text = io.TextIOWrapper(io.BytesIO(content), "utf-8")
-        rows, done = csv.reader(lines_of_text, delimiter=mark, strict=True), 0
-        try:
-            for _ in rows:
-                done += 1
-        except csv.Error:
-            raise InputError(f"row {done + 1} has a stray quote; remove it") from None
     return content
 
 
-def _split(content: bytes, mark: str) -> Grid:
+def _has_cells_of_several_lines(content: bytes, mark: str) -> bool:
+    """pyarrow would let a stray quote swallow rows, so that is refused."""
+    if b'"' not in content or not any(line.count(b'"') % 2 for line in io.BytesIO(content)):
+        return False
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+    done = 0
+    try:
+        for _ in csv.reader(lines, delimiter=mark, strict=True):
+            done += 1
+    except csv.Error:
+        raise InputError(f"row {done + 1} has a stray quote; remove it") from None
+    return True
+
+
+def _pieces(content: bytes, mark: str) -> Iterator[bytes]:
+    """Whole rows, few enough to stay in the processor's cache."""
+    size = len(content) if _has_cells_of_several_lines(content, mark) else _PIECE
+    start = 0
+    while start < len(content):
+        end = content.find(b"\n", start + size) + 1 or len(content)
+        yield content[start:end]
+        start = end
+
+
+def _cells(rows: bytes, mark: str) -> pa.ChunkedArray:
     """pyarrow is given a table of one column: a line for each cell, and one after each row.
 
     So memory does not grow with the number of columns, and rows may have any length.
     """
     between_rows = f"\n{_END_OF_ROW}\n"
-    lines = content.replace(b"\n", between_rows.encode())
-    lines = lines.translate(bytes.maketrans(mark.encode(), b"\n"))
-    if not content.endswith(b"\n"):
-        lines += between_rows.encode()
-    is_quoted = b'"' in content
+    rows = rows if rows.endswith(b"\n") else rows + b"\n"
+    lines = with_byte_replaced(rows.replace(b"\n", between_rows.encode()), mark, "\n")
+    is_quoted = b'"' in rows
     cells = arrow.read_csv(
         pa.py_buffer(lines),
-        arrow.ReadOptions(use_threads=False, block_size=2**22, column_names=["cell"]),
+        arrow.ReadOptions(use_threads=False, block_size=4 * _PIECE, column_names=["cell"]),
         arrow.ParseOptions(
             delimiter="\x1f", newlines_in_values=is_quoted, ignore_empty_lines=False
         ),
         arrow.ConvertOptions(check_utf8=False, column_types={"cell": pa.string()}),
     )["cell"]
-    del lines
-    cells = cells.combine_chunks()
-    if is_quoted and b"\n" in cells.buffers()[2].to_pybytes():  # they were within quotes
-        for old, new in ((between_rows, "\r"), ("\n", mark), ("\r", "\n")):
+    if is_quoted and any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks):
+        for old, new in ((between_rows, "\r"), ("\n", mark), ("\r", "\n")):  # within quotes
             cells = pc.replace_substring(cells, old, new)
-    ends = pc.indices_nonzero(pc.equal(cells, _END_OF_ROW)).to_numpy().astype(int)
-    starts = np.append(0, ends[:-1] + 1)
-    count = len(ends) - _empty_lines_at_end(content)
-    return Grid(cells, starts[:count], (ends - starts)[:count], mark)
+    return cells
 
 
-def _empty_lines_at_end(content: bytes) -> int:
-    end = content[-_SAMPLE:]
-    return max(len(end) - len(end.rstrip(b"\n")) - 1, 0)
+def _ends_of_rows(cells: pa.ChunkedArray) -> Array:
+    """Looking for the byte is far quicker than comparing each cell."""
+    ends, count = [np.empty(0, int)], 0
+    for chunk in cells.chunks:
+        text, starts = bytes_of(chunk)
+        places = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(_END_OF_ROW))
+        found = np.searchsorted(starts, places.astype(starts.dtype), "right") - 1
+        ends.append(count + found[starts[found + 1] - starts[found] == 1])
+        count += len(chunk)
+    return np.concatenate(ends)

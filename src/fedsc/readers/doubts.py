@@ -171,27 +171,31 @@ def _uneven(column: Column, parts: list[_Part]) -> Doubt | None:
 
 
 def _flag(column: Column, parts: list[_Part]) -> Doubt | None:
-    """One value and blanks, as where a box is ticked or left empty."""
-    for part in () if column.blank else parts:
-        blanks = np.count_nonzero(part.forms == BLANK)
-        filled = part.values[~np.isnan(part.values[:, 0])]
-        if blanks < 2 or not len(filled) or (filled != filled[0]).any():
+    """One value and blanks, as where a box is ticked or left empty: at some site, or at all."""
+    for group in () if column.blank else [parts, *([part] for part in parts)]:
+        blanks = sum(np.count_nonzero(part.forms == BLANK) for part in group)
+        if blanks < RARE:
+            continue
+        filled = np.concatenate([part.values[~np.isnan(part.values[:, 0])] for part in group])
+        if not len(filled) or (filled != filled[0]).any():
             continue
         if column.levels:
-            unused = [level for level, has in zip(column.levels, filled[0], strict=True) if not has]
+            unused = [column.levels[level] for level in np.flatnonzero(filled[0] == 0)]
             blank = unused[0]
             is_flag = len(unused) == 1 and ANSWERS.get(level_key(blank)) == 0
         else:
             value, blank = filled[0][0], "0"
             is_flag = value == 1 or (value != 0 and len(filled) >= RARE)
         if is_flag:
-            proposal, reading = replace(column, blank=blank), part.file.frame.reading
+            file, proposal = group[0].file, replace(column, blank=blank)
+            reading = file.frame.reading
+            keep = "" if reading.in_python else f", or give --keep-columns {column.name!r}"
             text = (
-                f"column {column.name!r} has one value and {blanks:,} empty cells, so every record "
-                "with a value would have that one. If an empty cell is a gap, declare its blank as "
-                f"NA. If it means {blank}, {reading.declare(proposal)}"
+                f"column {column.name!r} has one value and {blanks:,} empty cells, so it would "
+                f"show as 100%. If an empty cell means {blank}, {reading.declare(proposal)}\n"
+                f"    If it is a gap, declare its blank as NA{keep}"
             )
-            return Doubt(part.file, text, proposal)
+            return Doubt(file, text, proposal)
     return None
 
 

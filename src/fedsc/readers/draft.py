@@ -229,6 +229,7 @@ class Draft:
                     "their spelling. Each that is common is a level of its own; to join them, "
                     "declare the levels with one spelling each"
                 )
+                break
         return replace(column, missing=(ANY_RARE_WORD,) if UNKNOWN in codes else ())
 
     def _no_features(self, shared: bool) -> InputError:

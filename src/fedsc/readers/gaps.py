@@ -16,11 +16,12 @@ def settle_gaps(points: Points, file: Matched, means: Array | None) -> tuple[Poi
     `means` stand in for the features' own, where those would bring in other records.
     """
     reading, usable = file.frame.reading, np.ones(file.frame.records, bool)
-    points = points if sparse.issparse(points) else np.ascontiguousarray(points)
+    if not sparse.issparse(points):
+        points = _contiguous(points, is_ours=file.frame.forms is not None)
     values = points.data if sparse.issparse(points) else points.reshape(-1)
-    gaps = np.flatnonzero(np.isnan(values))
-    if not len(gaps):
+    if not np.isnan(values.min(initial=0)):
         return points, usable
+    gaps = np.flatnonzero(np.isnan(values))
     if sparse.issparse(points):
         records, places = np.searchsorted(points.indptr, gaps, "right") - 1, points.indices[gaps]
     else:
@@ -69,6 +70,19 @@ def settle_gaps(points: Points, file: Matched, means: Array | None) -> tuple[Poi
         note += f", {np.count_nonzero(~usable):,} left unassigned"
     reading.notes.append(note)
     return (points if usable.all() else points[usable]), usable
+
+
+def _contiguous(points: Array, is_ours: bool) -> Array:
+    """A run of a table's columns is closed up where it lies, to save the memory of a copy."""
+    whole = points.base
+    is_run = isinstance(whole, np.ndarray) and whole.flags.c_contiguous and whole.ndim == 2
+    if points.flags.c_contiguous or not (is_ours and is_run and points.strides == whole.strides):
+        return np.ascontiguousarray(points)
+    closed = whole.reshape(-1)[: points.size].reshape(points.shape)
+    step = 1 + 2**16 // points.shape[1]
+    for start in range(0, len(points), step):
+        closed[start : start + step] = points[start : start + step].copy()
+    return closed
 
 
 def _totals(points: Points) -> Array:

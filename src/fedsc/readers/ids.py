@@ -61,7 +61,9 @@ def runs_like_ids(values: Array) -> bool:
 
 
 def have_repeats(ids: Sequence[str]) -> bool:
-    return len({*ids} - {""}) < len(ids) - ids.count("")
+    distinct = set(ids)
+    distinct.discard("")
+    return len(distinct) < len(ids) - ids.count("")
 
 
 def group_names(names: Sequence[str]) -> Array:

@@ -118,7 +118,7 @@ def _frame(grid: Grid, header: list[str] | None, start: int, reading: Reading) -
             "the header has more names than any row has cells; put quotes around names that "
             "contain the delimiter, or remove those of columns that the rows lack"
         )
-    values, forms = grid.numbers(rows, width)
+    values, forms = grid.numbers(rows, width, by_column=reading.options.features_in_rows)
     if not grid.delimiter:
         forms &= ~np.uint8(POINT)  # a sheet's own numbers say nothing about those in its text
     misfits = strays.of_other_lengths(grid, rows, forms)

@@ -14,13 +14,15 @@ _ID = re.compile(
     rf"(.* )?id|({_WHO}|sample|record|case|cell|specimen) ?(id|no|nr|number|name|code)? ?|"
     r"identifier|index|barcodes?|name|mrn|#|unnamed: 0"
 )
+_ENDS_IN_ID = re.compile(r"[a-z]I[dD]$")
+_SEPARATORS = re.compile(r"[\s._-]+")
 
 
 @lru_cache(2**17)
 def loose(name: str) -> str:
     """Without case, and with the separators that people swap for each other made alike."""
     name = unmarked(unicodedata.normalize("NFKC", name).strip())
-    return re.sub(r"[\s._-]+", " ", name.casefold())
+    return _SEPARATORS.sub(" ", name.casefold())
 
 
 @lru_cache(2**17)
@@ -53,7 +55,7 @@ def find_level(word: str, levels: Sequence[str]) -> str | None:
 
 
 def named_like_id(name: str) -> bool:
-    return bool(_ID.fullmatch(loose(name)) or re.search(r"[a-z]I[dD]$", name))
+    return bool(_ID.fullmatch(loose(name)) or _ENDS_IN_ID.search(name))
 
 
 def named_like_donor(name: str) -> bool:

@@ -62,13 +62,19 @@ def far_group(values: Array) -> list[float]:
 
 
 def uneven_steps(values: Array) -> list[float]:
-    """A column's values, if they are a few whole numbers at uneven steps, as codes are."""
+    """A column's values, if they are a few whole numbers at uneven steps, as codes are.
+
+    A grade that nobody has, as in 0, 2, 3, makes no uneven step. The missing 0 in -1, 1, 2 does.
+    """
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     if not 1 < len(distinct) <= _FEW or (distinct != np.rint(distinct)).any():
         return []
-    steps = np.diff(distinct)
     is_common = counts >= [2 if looks_like_code(value) else _COMMON for value in distinct]
-    is_uneven = steps > steps.min()
+    if counts[~is_common].sum() > 0.1 * counts.sum():  # a small sample of many values
+        return []
+    steps = np.diff(distinct)
+    leaves_negative = (distinct[:-1] < 0) & (distinct[1:] >= 0)
+    is_uneven = (steps >= 3 * steps.min()) | (leaves_negative & (steps > steps.min()))
     if len(distinct) == 2:  # such as 8507 and 8532, whose step from 0 is the uneven one
         is_uneven = (steps > 1) & (distinct[0] >= 100 * steps)
     return distinct.tolist() if (is_uneven & is_common[1:] & is_common[:-1]).any() else []

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from fedsc.csv_files import csv_text
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers.cells import as_text, is_gap, number, trimmed
@@ -66,7 +67,7 @@ class Reading:
             fields = {key: value for key, value in column.stated().items() if key != "name"}
             return f"declare it in columns= as: { ({column.name: fields}) }"
         where = "the file for columns=" if self.in_python else "--columns"
-        return f"declare it in {where} as: {column.line()}"
+        return f"declare it in {where} as: {csv_text([column.cells()]).rstrip()}"
 
     def keep(self, name: str) -> str:
         """The fix that says that a doubted number is right as it is."""
@@ -123,7 +124,8 @@ class Frame:
     values: Points  # records × columns; NaN where a cell is not plainly a number
     forms: Array | None = None  # of each cell, as `cells` defines them; a matrix has none
     cells: Cells | None = None  # nor any text
-    place: Callable[[int, int], str] | None = None  # of a record's cell, as the user would find it
+    place: Callable[[int, int], str] | None = None  # of a record's cell, if the table was turned
+    column_numbers: Array | None = None  # in the file, where blank columns count too
     named: bool = True  # whether the file itself names the columns
     ids: NamedColumn | None = None  # the format's own, with what it calls them
     annotations: dict[str, Any] = field(default_factory=dict)  # arrays, one value for each record
@@ -156,7 +158,10 @@ class Frame:
     def where(self, record: int, column: int) -> str:
         if self.place:
             return self.place(record, column)
-        return f"row {self.row_number(record)}, column {self.names[column]!r}"
+        name = self.names[column]
+        if not name and self.column_numbers is not None:
+            return f"row {self.row_number(record)}, column {self.column_numbers[column]}"
+        return f"row {self.row_number(record)}, column {name!r}"
 
     def numbers(self, column: int) -> Array:
         return dense(self.values[:, [column]]).ravel()

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
-from fedsc.readers.cells import BLANK, TEXT, trimmed
+from fedsc.readers.cells import BLANK, NA, TEXT, trimmed
 from fedsc.readers.grid import Grid
 from fedsc.readers.names import counted, loose
 from fedsc.readers.source import Frame
@@ -32,7 +32,7 @@ def of_other_lengths(grid: Grid, rows: Array, forms: Array) -> Strays:
 
     if (is_filled & (lengths < width)).any():
         column_forms = np.bitwise_and.reduce(forms[is_filled], axis=0)
-        has_numbers = ((forms & (TEXT | BLANK)) == 0).any(axis=0)
+        has_numbers = ((forms & (TEXT | NA | BLANK)) == 0).any(axis=0)
         shorter = np.searchsorted(np.sort(lengths[is_filled]), np.arange(width), "right")
         is_usual = (shorter < 0.1 * is_filled.sum()) & (column_forms != BLANK)
         needed = np.flatnonzero(has_numbers | is_usual).max(initial=1) + 1

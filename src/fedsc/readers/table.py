@@ -179,7 +179,7 @@ def _listed_by_file(found: list[Doubt], drafted: bool) -> str:
 
 def _table(file: Matched, means: Array | None) -> Table:
     frame, columns, reading = file.frame, file.columns, file.frame.reading
-    points = file.features
+    points, unclustered = file.features, np.array(dense(file.unclustered), float)
     for column, span in columns.spans() if columns.has_transforms else ():
         points[:, span] = column.transformed(points[:, span])
     with explaining(reading.path, reading.warnings):
@@ -218,7 +218,7 @@ def _table(file: Matched, means: Array | None) -> Table:
         sites,
         frame.turned,
         columns,
-        np.array(dense(file.unclustered[usable]), float) if columns.unclustered else None,
+        unclustered[usable] if columns.unclustered else None,
     )
 
 

@@ -52,9 +52,7 @@ def oriented(frame: Frame, described: int = 0) -> Frame:
     if not frame.named:
         frame.names = [f"column {place + 1}" for place in places]
         reading.notes.append("no header")
-    frame.place = lambda record, column: (
-        f"row {frame.row_number(record)}, column {frame.names[column] or int(places[column]) + 1!r}"
-    )
+    frame.column_numbers = places + 1
     return frame
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fedsc.readers.cells import BLANK, TEXT, NumberParser, as_text, cell_text
+from fedsc.readers.cells import BLANK, TEXT, as_text, cell_text
+from fedsc.readers.parsing import NumberParser
 from fedsc.readers.source import Frame, Reading
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
