@@ -134,7 +134,8 @@ def test_an_impossible_number_of_clusters_is_refused(case, n_clusters):
 def test_the_estimator_has_the_settings_and_their_defaults(case):
     fields = case.method.settings.model_fields
     parameters = inspect.signature(case.estimator).parameters
-    assert set(parameters) == {*fields, "n_jobs", "random_state"}
+    reading = ["columns"] if "kind" in fields else []
+    assert set(parameters) == {*fields, *reading, "n_jobs", "random_state"}
     for name, field in fields.items():
         assert field.description, name
         assert name in case.estimator.__doc__

@@ -62,9 +62,7 @@ def category(*levels, **others):
     ],
 )
 def test_what_a_column_is_drafted_as(drafted, labs, capsys, first, second, expected):
-    columns, _ = drafted(
-        labs(0, x=np.array(first, object)), labs(1, x=np.array(second, object))
-    )
+    columns, _ = drafted(labs(0, x=np.array(first, object)), labs(1, x=np.array(second, object)))
     assert (columns["x"], columns["id"].role) == (expected, "id")
     assert re.search(rf"\n  x +{expected.role}", capsys.readouterr().out)
 

@@ -172,7 +172,10 @@ class FederatedEstimator(MethodEstimator):
             lists = [own.name for own in features], [own.name for own in features if not own.levels]
             names = next((own for own in lists if len(own) == len(bounds)), table.names)
             if len(names) != len(bounds):
-                raise InputError(f"bounds has {len(bounds)} pairs for {len(lists[0])} columns")
+                raise InputError(
+                    f"bounds has {len(bounds)} pairs; give one for each of the {len(features)} "
+                    "features"
+                )
             bounds = dict(zip(names, bounds, strict=True))
         bounds = bounds and {str(name): pair for name, pair in bounds.items()}
         is_needed = bounds is not None or getattr(self, "epsilon", None) is not None

@@ -238,7 +238,7 @@ class Columns:
                 pairs.append(column.transformed(np.array(pair, float)).tolist())
         if lacking:
             raise InputError(
-                f"bounds: has none for {listed(lacking)}. A private table needs public limits for "
+                f"bounds: has none for {listed(lacking)}. A private table needs public bounds for "
                 "each number, since the records' own range would give them away; fill in low and "
                 "high in --columns FILE (in Python, give bounds)"
             )

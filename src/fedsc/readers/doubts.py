@@ -185,7 +185,7 @@ def _flag(column: Column, parts: list[_Part]) -> Doubt | None:
             is_flag = len(unused) == 1 and ANSWERS.get(level_key(blank)) == 0
         else:
             value, blank = filled[0][0], "0"
-            is_flag = value == 1 or (value != 0 and len(filled) >= RARE)
+            is_flag = value == 1 or (value > 1 and value % 1 == 0 and len(filled) >= RARE)
         if is_flag:
             file, proposal = group[0].file, replace(column, blank=blank)
             reading = file.frame.reading

@@ -112,7 +112,7 @@ class Draft:
         is_shared = (self.places >= 0).all(axis=0)
         for frame, places in zip(self.frames, self.places, strict=True):
             is_offered = (places >= 0) & ~_needs_look(frame, mixed=False)[places]
-            if dropped := [self.names[index] for index in np.flatnonzero(is_offered & ~is_shared)]:
+            if dropped := [frame.names[at] for at in np.sort(places[is_offered & ~is_shared])]:
                 share = f"{len(dropped):,} of {is_offered.sum():,}"
                 self.remarks.append(f"{frame.reading.path}: dropped {share}: {listed(dropped, 10)}")
         self.names = [self.names[index] for index in np.flatnonzero(is_shared)]
