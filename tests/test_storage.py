@@ -93,12 +93,13 @@ def test_data_files_stream_back_the_same_records(tmp_path, monkeypatch, layout):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"data": np.ones((3, 2))}, "`images` or `X`, and holds data"),
+        ({"a": np.ones((3, 2)), "b": np.ones((3, 2))}, "holds 'a', 'b'.*`X`"),
         ({"X": np.ones((3, 2)), "y": np.ones(3)}, "has `y` but no `labels`"),
         ({"X": np.ones(3)}, r"`X` has shape \(3,\)"),
         ({"X": np.ones((3, 2)), "labels": np.ones(2)}, "one for each of 3 records"),
         ({"X": np.ones((2, 2)), "labels": np.array([1, np.nan])}, "`labels` holds NaN"),
         ({"X": np.ones((2, 2)), "labels": np.array([1, "a"], object)}, "Python objects"),
+        ({"X": np.append(np.arange(30), [-99] * 4).reshape(-1, 2)}, "repeats -99 far outside"),
         ({"X": np.array([[1, 2], [3, np.inf]])}, "record 1 of `X` holds NaN or infinity"),
     ],
 )

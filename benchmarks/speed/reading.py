@@ -1,25 +1,29 @@
-"""Time `read_table` against `pandas.read_csv` on CSV files of 100 MB.
+"""Time `read_table` against `pandas.read_csv` on CSV files of 100 MB, and weigh its memory.
 
 Usage: python -m benchmarks.speed.reading
 """
 
 import csv
 import io
+import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedsc import InputError
 from fedsc.readers import read_table
 from fedsc.readers.options import ReadOptions
 
 BYTES, REPEATS = 100e6, 3
+SHAPES = ((27_000, 100), (27, 100_000), (130, 100_000), (10, 999_000), (3, 1_000_010))
 
 
 def cases() -> Iterator[tuple[str, np.ndarray, dict[str, Any], ReadOptions]]:
@@ -58,6 +62,34 @@ def seconds(read: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def read_once(path: Path) -> tuple[float, str]:
+    """In a fresh process: the MB that reading adds to its peak, and what came of it."""
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    try:
+        with redirect_stdout(io.StringIO()):
+            read_table(path, ReadOptions())
+        result = "read"
+    except InputError:
+        result = "refused"
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000, result
+
+
+def weigh(path: Path) -> None:
+    print("\n| Records × columns | File | Memory | Result |\n|---|--:|--:|---|")
+    rng = np.random.default_rng(0)
+    for records, width in SHAPES:
+        with path.open("w") as file:
+            print("id", *(f"g{column}" for column in range(width)), sep=",", file=file)
+            for record in range(records):
+                print(f"s{record}", *rng.integers(10, size=width).tolist(), sep=",", file=file)
+        with get_context("forkserver").Pool(1) as pool:
+            memory, result = pool.apply(read_once, (path,))
+        size = path.stat().st_size / 1e6
+        print(
+            f"| {records:,} × {width:,} | {size:.0f} MB | {memory:.0f} MB | {result} |", flush=True
+        )
+
+
 def main() -> None:
     print("| File | pandas | fedsc | Ratio |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
@@ -67,6 +99,7 @@ def main() -> None:
             reads = partial(pd.read_csv, path, **dialect), partial(read_table, path, options)
             theirs, ours = np.min([list(map(seconds, reads)) for _ in range(REPEATS)], axis=0)
             print(f"| {name} | {theirs:.1f} s | {ours:.1f} s | {ours / theirs:.2f} |", flush=True)
+        weigh(path)
 
 
 if __name__ == "__main__":

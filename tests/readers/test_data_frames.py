@@ -1,15 +1,25 @@
-"""With the kind table, estimators take data frames as they are."""
+"""With the kind table, estimators read data frames as the commands read files."""
+
+import ast
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 
 from fedsc import FedSCPlus
-from fedsc.errors import FedSCWarning, InputError, Notes
-from fedsc.estimators.columns import table_columns, table_matrices
+from fedsc.errors import FedSCWarning, InputError
+from fedsc.estimators.tables import read_devices
 
 NAN = np.nan
+
+
+def read(*frames, columns=None):
+    devices = {str(number): frame for number, frame in enumerate(frames)}
+    return list(read_devices(devices, {}, columns, mixed=True).values())
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pd.DataFrame.convert_dtypes, pa.Table.from_pandas])
@@ -17,28 +27,75 @@ def test_levels_are_agreed_over_all_devices(form):
     first = pd.DataFrame({"age": [50, NAN], "sex": ["F", None], "smoker": [True, False]})
     second = pd.DataFrame({"smoker": ["no", "Yes"], "sex": ["m", "f"], "age": [1, 2]})
     first["stage"], second["stage"] = pd.Categorical([1, 3]), pd.Categorical([2, None])
-    devices = {"a": form(first), "b": form(second)}
-    columns = table_columns(devices)
-    assert columns.levels == (0, 2, 2, 3)
-    matrices = table_matrices(devices, columns, Notes())
+    frames = (form(pd.concat([frame] * 5, ignore_index=True)) for frame in (first, second))
+    one, other = read(*frames, columns={"age": {"blank": "NA"}})
+    assert one.columns.levels == (0, 2, 2, 3)
     np.testing.assert_array_equal(
-        matrices["a"], [[50, 1, 0, 0, 1, 1, 0, 0], [NAN, NAN, NAN, 1, 0, 0, 0, 1]]
+        one.points[:2], [[50, 1, 0, 0, 1, 1, 0, 0], [NAN, NAN, NAN, 1, 0, 0, 0, 1]]
     )
     np.testing.assert_array_equal(
-        matrices["b"], [[1, 0, 1, 1, 0, 0, 1, 0], [2, 1, 0, 0, 1, NAN, NAN, NAN]]
+        other.points[:2], [[1, 0, 1, 1, 0, 0, 1, 0], [2, 1, 0, 0, 1, NAN, NAN, NAN]]
     )
 
 
-def test_sparse_columns_are_numbers_and_dates_are_refused():
-    frame = pd.DataFrame({"a": pd.arrays.SparseArray([0, 1.0])})
-    assert table_columns({"0": frame}).levels is None
-    with pytest.raises(InputError, match="'day' holds dates"):
-        table_columns({"0": frame.assign(day=pd.Timestamp("2024-01-05"))})
+def test_sparse_columns_are_numbers_and_ids_and_dates_are_no_features(labs):
+    frame = labs(day=pd.Timestamp("2024-01-05")).assign(a=pd.arrays.SparseArray([0, 1.0] * 45))
+    with pytest.warns(FedSCWarning, match="Left out 'day': it holds dates"):
+        [table] = read(frame)
+    assert table.features == ["glucose", "sodium", "crp", "a"]
+    assert table.points[:, 3].tolist() == [0, 1] * 45
 
 
-def test_ids_are_no_category(labs):
-    with pytest.raises(InputError, match=r"column 'id' has 180 different texts.*drop it"):
-        FedSCPlus(3, kind="table").fit([labs(0), labs(1)])
+def test_in_a_pandas_category_only_nan_is_a_gap(labs):
+    frame = labs(region=["NA", "EU", None]).astype({"region": "category"})
+    assert read(frame)[0].features[3:] == ["region=EU", "region=NA"]
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_a_code_for_a_gap_is_refused_with_a_fix_that_works(labs, form):
+    frame = labs().drop(columns="id")
+    frame.loc[::9, "crp"] = -99
+    data = form(frame)
+    with pytest.raises(InputError, match=r"device 0: row 1.*'-99'.*columns= as: {.*}$") as error:
+        FedSCPlus(3, kind="table").fit([data])
+    [table] = read(data, columns=ast.literal_eval(str(error.value).rpartition("as: ")[2]))
+    np.testing.assert_array_equal(table.points, frame.replace(-99, NAN))
+    assert np.min(np.asarray(data)) == -99
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"cpr": {}}, "no column 'cpr'"),
+        ({"crp": {"mising": [-99]}}, "did you mean 'missing'"),
+        ({"crp": [-99]}, "give a dict of its fields"),
+        (["crp"], "give the path of a declaration"),
+    ],
+)
+def test_bad_columns_are_explained(labs, columns, message):
+    with pytest.raises(InputError, match=message):
+        FedSCPlus(3, kind="table", columns=columns).fit([labs()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("declaration", [Path, pd.read_csv])
+def test_frames_give_the_labels_of_the_command(fedsc, labs, declaration):
+    frames = {name: labs(seed, ward=["a", "b", "b"]) for seed, name in enumerate("xyz")}
+    for name, frame in frames.items():
+        frame.loc[::9, "crp"] = -99
+        frame.loc[4, "glucose":] = NAN
+        frame["patient"] = np.arange(90) // 2
+        frame.to_csv(f"{name}.csv", index=False)
+    lines = ["name,role,type,levels,missing,transform", "patient,donor", "glucose", "sodium"]
+    Path("c.csv").write_text("\n".join([*lines, "crp,,,,-99,log", "ward,,category,a|b"]))
+    fedsc("cluster x.csv y.csv z.csv --kind table --clusters 3 --columns c.csv --out out")
+    model = FedSCPlus(3, kind="table", columns=declaration("c.csv"), random_state=0)
+    model = pickle.loads(pickle.dumps(clone(model).fit(frames)))
+    for name, labels in model.predict(frames).items():
+        written = pd.read_csv(f"out/{name}.labels.csv")
+        assert model.labels_[name].tolist() == labels.tolist() == written["cluster"].tolist()
+        np.testing.assert_allclose(model.confidence_[name], written["confidence"], atol=6e-4)
+        assert np.flatnonzero(labels < 0).tolist() == [4]
 
 
 @pytest.mark.slow
@@ -52,7 +109,7 @@ def test_frames_give_the_labels_of_their_matrices_also_in_predict(labs):
     new = frames[0][frames[0]["ward"] == "b"].iloc[:, ::-1]
     expected = plain.predict({"0": matrices[0][new.index]})
     np.testing.assert_equal(fitted.predict({"0": new}), expected)
-    with pytest.warns(FedSCWarning, match="60 cell.* of 'ward' have a level that fit did not see"):
+    with pytest.raises(InputError, match=r"'ward' holds 'c' \(60 such cells\)"):
         fitted.predict({"0": new.assign(ward="c")})
 
 

@@ -101,11 +101,15 @@ def test_filling_never_overwrites_words_or_the_other_mark(read, missing):
         ("a,b\n5.5,1\nno,1\n", "a", "holds 'no', but its numbers are not just 0 and 1"),
         ("a,b\nF,1\nF,1\n", "a", "holds 'F'.*no number"),
         ('a,b\n"2,4",1\n3,1\n', "a", "ticked boxes"),
-        ('a,b\n"3,74",1.5\n"3,125",2.5\n', "a", "another decimal mark"),
+        ('a,b\n"3,74",1.5\n"3,125",2.5\n', "a", "'3,125'.*--decimal"),
+        ('a,b\n"3,74",1\n3.25,2\n', "a", "another decimal mark"),
+        ("a,b\n<12,1\n>=12,2\n", "a", r"'>=12'.*bands.*a,feature,category,<12\|>=12"),
+        ("a,b\nAA,1\nAa,2\naa,3\n", "a,,category,AA|aa", "holds 'Aa'"),
+        ("a,b\nN,1\nF,2\n", "a,,category,N|Y|K", "holds 'F'"),
         ("a,b\n1,\n2\n3,4\n", "a", "row 3 has 1 cell"),
         ("a,b\nyes,1\n2,1\n", "a,,category,0|1|2", "holds 'yes'"),
         ("a,b\n" + "x,1\nM,1\nF,1\n" * 5, "a,,category,F|M,,,,*", r"holds 'x' \(5 such cells\)"),
-        ("a,b\n1,2\n3,4\na,b\n5,6\n7,8\n", "a", "row 4 is no record"),
+        ("a,b\n1,2\n3,4\na,b\n5,6\n7,8\n", "a", "(?s)row 4 has words.*--skip-rows 4"),
     ],
 )
 def test_cells_that_do_not_fit(read, content, line, message):
@@ -162,12 +166,16 @@ def test_a_declaration_as_a_german_spreadsheet_saves_it(tmp_path):
         ("name,mising\na,-99", "did you mean 'missing'"),
         ("name,type\na,category", "list at least two levels"),
         ("name,levels\na,F|M", "set its type to category"),
-        ("name,type,levels\na,category,F|f", "twice"),
+        ("name,type,levels\na,category,F|F", "twice"),
         ("name,low,high\na,5,1", "low below its high"),
         ("name,low,transform\na,0,log", "has no log at 0"),
         ("name\na\na", "lists 'a' more than once"),
         ("name,role\na,id\nb,id\nc,", "have the role id"),
         ("name,role\na,id", "declares no feature"),
+        ("name,low,high\na,1,5.000", r"\(a\).high: '5.000' could be 5 or 5000; write 5000"),
+        ('name,low,high\na,1,"2,000"', "could be 2 or 2000"),
+        ("name;low;high\na;1;1.095", "could be 1.095 or 1095"),
+        ("name,low,high\na,0,5,2,5", "row 2 has 5 cells"),
         ("id,age\nP1,50", "needs the header"),
     ],
 )
@@ -175,6 +183,24 @@ def test_a_bad_declaration_is_explained(tmp_path, text, message):
     (tmp_path / "c.csv").write_text(text)
     with pytest.raises(InputError, match=rf"c\.csv: .*{message}"):
         read_columns(tmp_path / "c.csv")
+
+
+def test_a_declaration_may_have_fractions_with_three_decimals(tmp_path):
+    (tmp_path / "c.csv").write_text("name,low,high\ngravity,1.005,1.030")
+    assert read_columns(tmp_path / "c.csv") == Columns([Column("gravity", low=1.005, high=1.03)])
+
+
+def test_levels_that_differ_in_case_can_be_declared(read):
+    table = read("a,b\nAa,1\naa,2\nAA,3\n", ["a,,category,AA|Aa|aa", "b"])
+    assert table.points[:, :3].argmax(axis=1).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize("missing", ["zero", "unassigned"])
+def test_a_column_that_was_never_measured_is_not_filled(read, missing):
+    content = "a,b\n1,\n2,\n"
+    with pytest.raises(InputError, match=r"has no value in 'b'.*leave out --missing"):
+        read(content, list("ab"), missing=missing)
+    np.testing.assert_array_equal(read(content, list("ab")).points, [[1, NAN], [2, NAN]])
 
 
 CLINICAL = "name,role,type,levels,low,high,blank,title,time,adjust\nx,feature,,,,,,,,\n"

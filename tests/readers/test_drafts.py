@@ -41,14 +41,22 @@ def category(*levels, **others):
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [
-        (["Yes", "No", "yes"], ["TRUE", "FALSE"], category("no", "yes")),
+        (["Yes", "No"], ["TRUE", "FALSE"], category("no", "yes")),
         ([1, 0], ["y", "n"], category("no", "yes")),
         (["No"], ["no"], category("no", "yes")),
         (["Yes", "No", "unsure"], [1.0, 0.0], category("no", "yes", "unsure")),
         (["F", "M", "M"], ["f", "", "M"], category("F", "M")),
         (["+", "-"], ["-"], category("+", "-")),
         (["none", "mild"], ["none", "NA"], category("mild", "none")),
-        ([1, 2, "3+"], [1.0, 2.0], category("1", "2", "3+")),
+        ([1, 2, "3+"], [1.0, 2.0], Column("x")),
+        (["<12", ">=12"], ["<12"], category("<12", ">=12")),
+        (["N", "F", "K"], ["N", "K"], category("F", "K", "N")),
+        (["N", "Y", "K"], ["N", "K"], category("K", "N", "Y")),
+        (["Na", "K", "NA"], ["K"], category("K", "Na")),
+        (["Y", ""], ["Y", ""], category("no", "yes", blank="no")),
+        (["x", ""], ["x", ""], category("no", "x", blank="no")),
+        ([1, ""], [1, ""], Column("x", blank="0")),
+        ([-1, 1, 2, 3, 4], [1, 2], Column("x", missing=("-1",))),
         (["<40", "40-60", ">60"], ["<40"], category("40-60", "<40", ">60")),
         (["1,3", "2,4", "2"], ["2,4"], category("1,3", "2", "2,4")),
         (["a", "b"] * 44 + ["rare", "b"], ["a"], category("a", "b", missing=("*",))),
@@ -79,14 +87,46 @@ def test_names_and_places_give_no_roles(drafted, labs):
     [
         ({"x": np.repeat(np.arange(3000, 3045), 2)}, {"x": [3000]}, "'x' has repeated ids"),
         ({"person_id": np.arange(30) * 7 + 3}, {}, "'person_id' has repeated ids"),
-        ({"x": np.arange(90)}, {}, "'x' holds whole numbers that run like ids"),
+        ({"x": np.arange(90)}, {"x": [1]}, "'x' holds whole numbers that run like ids"),
+        ({"x": [*range(18, 89), 300, 300]}, {"x": [50, 60]}, "'300'.*far outside"),
+        ({"x": [*range(18, 89), *range(300, 312)]}, {"x": [50, 60]}, "one of a group far"),
+        ({"x": [8507, 8532]}, {"x": [8507]}, r"uneven steps.*category,8507\|8532"),
+        ({"x": [8515, 8516, 8527]}, {"x": [8527]}, r"uneven steps.*category,8515\|8516\|8527"),
+        ({"x": [1, 2, 3, 4, 5, 9]}, {"x": [1]}, "uneven steps.*,9,"),
+        ({"x": [0, 1, 2, "UNK", "UNK"]}, {"x": [1]}, "'UNK'.*no number"),
+        ({"x": ["Y", "N"]}, {"x": ["Y", ""]}, "1.csv: column 'x' has one value and 45 empty"),
         ({"x": ["F", "M"]}, {"x": ["female", "male"]}, "'x' has other levels"),
         ({"x": ["F", "M"]}, {"x": [0, 1]}, "'x' has other levels"),
         ({"x": [f"AB{n:03}" for n in range(30)]}, {}, "'x' has repeated ids"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*lacks 1")
 def test_what_is_doubtful(drafted, labs, first, second, message):
-    assert message in drafted(labs(0, **first), labs(1, **second))[1]
+    first, second = (
+        {n: np.array(cells, object) for n, cells in f.items()} for f in (first, second)
+    )
+    assert re.search(message, drafted(labs(0, **first), labs(1, **second))[1])
+
+
+@pytest.mark.parametrize("levels", [("AA", "Aa", "aa"), ("No", "Yes", "yes"), ("F", "N", "T", "Y")])
+def test_words_of_one_file_stay_apart_with_a_warning(drafted, labs, levels):
+    with pytest.warns(FedSCWarning, match="differ only in their spelling"):
+        columns, doubts = drafted(labs(0, x=levels), labs(1, x=levels[:2]))
+    assert (columns["x"], doubts) == (category(*levels), "")
+
+
+def test_a_code_that_occurs_once_at_each_small_site_is_doubted(drafted, labs):
+    sites = [labs(seed)[:10] for seed in range(20)]
+    for site in sites:
+        site.loc[3, "crp"] = -99
+    columns, doubts = drafted(*sites)
+    assert (columns["crp"].missing, len(doubts.splitlines())) == (("-99",), 1)
+
+
+def test_a_whole_site_in_another_unit_is_left_to_the_verdict(drafted, labs):
+    sites = [labs(seed) for seed in range(5)]
+    sites[0]["crp"] *= 88
+    assert drafted(*sites)[1] == ""
 
 
 def test_a_column_under_two_names_is_pointed_out_at_both_sites(tmp_path, labs):
@@ -132,6 +172,38 @@ def test_a_draft_holds_no_rare_level_and_no_extreme(fedsc, labs):
     assert "to 482.13" in text
 
 
+@pytest.mark.parametrize("flags", ["--donor-column patient", ""])
+def test_a_draft_counts_people_and_not_their_visits(fedsc, labs, flags):
+    frame = pd.concat([labs(0), labs(1)], ignore_index=True).drop(columns="id")
+    patients = np.arange(180) // 6
+    frame["patient"] = [f"P{number:03}" for number in patients]
+    frame["surname"] = [f"Smith{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in patients]
+    frame["ward"] = np.where(patients == 0, "leprosy", np.where(patients % 2, "east", "west"))
+    frame["age"] = np.where(patients < 2, 97 + 2 * patients, 20 + patients * 7 % 30)
+    frame.to_csv("a.csv", index=False)
+    assert "'age' holds '97'" in fedsc(f"columns a.csv --out c.csv {flags}")
+    draft = Path("c.csv").read_text()
+    assert "east|west" in draft
+    assert not any(word in draft for word in ("Smith", "leprosy", "97", "99"))
+    dry = "site prepare a.csv --study study.yaml --name a --out a --dry-run --keep-columns age"
+    fedsc(f"{INIT} --columns c.csv --trusted-server --donor-column patient")
+    assert "read 6 rare word(s) as gaps in 'ward'" in fedsc(dry)
+
+
+@pytest.mark.parametrize(
+    "command", ["columns a.csv b.csv --out c.csv", "cluster a.csv b.csv --clusters 3 --out out"]
+)
+def test_each_column_is_shown_as_pandas_would_sum_it_up(fedsc, labs, command):
+    sites = [labs(seed, age=[*range(18, 60), 300, np.nan], sex=list("FMM")) for seed in range(2)]
+    for site, name in zip(sites, "ab", strict=True):
+        site.to_csv(f"{name}.csv", index=False)
+    text = fedsc(f"{command} --kind table", fails=command.startswith("cluster"))
+    ages = pd.concat(sites)["age"]
+    counts = f"{ages.count()} +{ages.isna().sum()}"
+    assert re.search(rf"age +feature +number +{counts} +18 to 300, median {ages.median():g}", text)
+    assert re.search(r"sex +feature +category +180 +0 +F 60, M 120", text)
+
+
 def test_a_draft_never_replaces_an_edited_one(fedsc, labs):
     labs().to_csv("a.csv", index=False)
     for _ in range(2):
@@ -162,9 +234,7 @@ def test_no_value_of_a_record_reaches_a_study_file(tmp_path, labs, first, cell):
 )
 def test_a_first_record_that_looks_like_names_is_no_header(fedsc, rows):
     Path("a.csv").write_text(rows)
-    fails = "n.d." in rows
-    text = fedsc("columns a.csv --kind signal --out c.csv", fails)
-    assert "--header none" in text if fails else "51.5" not in Path("c.csv").read_text()
+    assert "--header none" in fedsc("columns a.csv --kind signal --out c.csv", fails=True)
 
 
 def test_lists_of_names_give_those_that_they_share(fedsc):
@@ -174,13 +244,26 @@ def test_lists_of_names_give_those_that_they_share(fedsc):
     assert Study.read(Path("study.yaml")).features == ("LYZ", "gene x")
 
 
+def test_an_older_study_keeps_bounds_of_its_own():
+    settings = {
+        "n_clusters": 2,
+        "kind": "table",
+        "epsilon": 4,
+        "bounds": {"a": [0, 9], "b": [1, 2]},
+    }
+    old = {"format_version": 3, "settings": settings, "features": ["b", "a"]}
+    assert Study.from_text(yaml.safe_dump(old)).round().settings.bounds == ((1, 2), (0, 9))
+    with pytest.raises(InputError, match="low and high"):
+        Study.new(["b", "a"], "fed-sc-plus", settings)
+
+
 def test_a_study_carries_its_columns_and_their_bounds(fedsc):
     lines = ["name,role,type,levels,low,high,transform", "crp,,,,1,100,log", "sex,,category,F|M"]
     Path("c.csv").write_text("\n".join([*lines, "age", "died,outcome", "truth"]))
     command = f"{INIT} --columns c.csv --label-column truth --epsilon 4"
     assert "has none for 'age'" in fedsc(command, fails=True)
-    Path("b.csv").write_text("feature,low,high\nage,0,110\n")
-    fedsc(f"{command} --bounds b.csv")
+    Path("c.csv").write_text(Path("c.csv").read_text().replace("age", "age,,,,0,110"))
+    fedsc(command)
     study = Study.read(Path("study.yaml"))
     assert study.features == ("crp", "sex=F", "sex=M", "age")
     assert [own.role for own in study.columns][3:] == ["outcome", "label"]
@@ -196,9 +279,9 @@ def test_a_study_carries_its_columns_and_their_bounds(fedsc):
 
 
 def test_under_privacy_no_level_comes_from_the_records(fedsc, labs):
-    labs(ward=["east", "west"]).to_csv("a.csv", index=False)
-    Path("b.csv").write_text("feature,low,high\nglucose,0,500\nsodium,100,200\ncrp,0,300\n")
-    assert "left out 'ward'" in fedsc(f"{INIT} --features-from a.csv --epsilon 4 --bounds b.csv")
+    frame = labs(ward=["east", "west"], smoker=["Y", "N"])
+    frame[["id", "ward", "smoker"]].to_csv("a.csv", index=False)
+    assert "left out 'ward'" in fedsc(f"{INIT} --features-from a.csv --epsilon 4")
     assert "east" not in Path("study.yaml").read_text()
 
 
@@ -207,7 +290,7 @@ def test_cluster_writes_the_columns_that_give_its_labels_again(fedsc, labs):
     for seed, name in enumerate("ab"):
         labs(seed, smoker=["Yes", "No", "No"], truth=list("ABC")).to_csv(f"{name}.csv", index=False)
     command = "cluster a.csv b.csv --kind table --clusters 3 --out out"
-    assert "Took as a category: 'smoker'" in fedsc(f"{command} --label-column truth")
+    assert "no 120, yes 60" in fedsc(f"{command} --label-column truth")
     labels = Path("out/a.labels.csv").read_bytes()
     assert read_columns(Path("out/columns.csv")).having("label") == [Column("truth", "label")]
     assert "ACC" in fedsc(f"{command} --columns out/columns.csv")
@@ -231,7 +314,7 @@ READ = {  # the number of features, and a column with its mean at the second sit
     "twomarks": (8, "albumin", 3.89),
 }
 REFUSED = {
-    "codes": "'creatinine' repeats '-99'",
+    "codes": "'creatinine' holds '-99.0'.*far outside",
     "idfeature": "'PATNO' has repeated ids",
     "long": "'person_id' has repeated ids",
     "repeat": "'record_id' has repeated ids",
@@ -244,7 +327,8 @@ REFUSED = {
 @pytest.mark.parametrize("name", [*READ, *REFUSED])
 def test_the_shared_exports(name):
     paths = sorted((EXPORTS / name).iterdir())
-    tables = read_tables(paths, ReadOptions(label_column="truth"), mixed=True)
+    options = ReadOptions(label_column="truth", skip_rows=["2"] if name == "subheader" else [])
+    tables = read_tables(paths, options, mixed=True)
     if name in REFUSED:
         with pytest.raises(InputError, match=REFUSED[name]):
             list(tables)
@@ -253,3 +337,27 @@ def test_the_shared_exports(name):
     assert (len(table.points), len(table.columns.features)) == (120, count)
     found = pd.DataFrame(table.points, columns=table.features)[column].mean()
     assert found == pytest.approx(mean, abs=0.006, nan_ok=True)
+
+
+WARDS = EXPORTS.with_name("wards")
+
+
+@pytest.mark.skipif(not WARDS.exists(), reason="../shared/cases is absent")
+@pytest.mark.filterwarnings("ignore:.*differ only in their spelling")
+@pytest.mark.parametrize(
+    ("name", "expected", "is_doubted"),
+    [
+        ("casefold", Column("genotype", type="category", levels=("BB", "Bb", "bb")), False),
+        ("bands", Column("illness_months", type="category", levels=("<12", ">=12")), False),
+        ("blankflag", Column("stopped", type="category", levels=("no", "yes"), blank="no"), True),
+        ("scorecode", Column("pain"), True),
+        ("age300", Column("age", missing=("300",)), True),
+        ("minusone", Column("eyes", missing=("-1",)), True),
+        ("conceptids", Column("gender_concept_id"), True),
+        ("numdates", Column("visit", "ignore"), False),
+    ],
+)
+def test_the_shared_wards(name, expected, is_doubted):
+    columns, doubts = draft_columns(sorted((WARDS / name).iterdir()), ReadOptions(), mixed=True)
+    assert expected in columns.all
+    assert any(repr(expected.name) in doubt for doubt in doubts) == is_doubted == bool(doubts)

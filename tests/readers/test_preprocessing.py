@@ -7,6 +7,7 @@ from fedsc.errors import InputError
 from fedsc.numerics.points import dense
 from fedsc.readers import read_table
 from fedsc.readers.options import ReadOptions
+from fedsc.sweep.config.sources import parse_source
 
 
 def test_values_and_untouched_input():
@@ -42,3 +43,9 @@ def test_a_site_can_keep_its_gaps(tmp_path, suffix, how, expected):
     table = read_table(path, ReadOptions(), list("abc"), mixed=True)
     table = preprocessed(table, path, how)
     np.testing.assert_allclose(dense(table.points), expected)
+
+
+def test_a_sweep_keeps_a_tables_gaps_through_log1p(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a,b\n1,\n3,7\n")
+    values = {"source": "table", "path": str(path), "mixed": True, "preprocess": "log1p"}
+    np.testing.assert_allclose(parse_source(values).read(0)[0], np.log([[2, np.nan], [4, 8]]))

@@ -1,4 +1,4 @@
-"""Under privacy, one more record may get a file refused, but never changes how another is read."""
+"""One more record may get a file refused, but never changes how another is read."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,9 @@ FILES = {
     "decimal commas": [f"P{n};{n},25;{n};0,5;Ost" for n in range(12)],
     "answers": [f"P{n},{n},{('yes', 'no')[n % 2]},1,Süd" for n in range(12)],
     "an empty column": [f"P{n},{n},,1,Ost" for n in range(12)],
-    "a remark": [*(f"P{n},{n},3,1,Ost" for n in range(12)), "seen in May"],
+    "rows that end in a comma": [f"P{n},{2 * n % 7},3,1,Ost," for n in range(12)],
+    "thousands": [f'P{n},"{n + 1},125",{n},0.5,Ost' for n in range(12)] + ["P,950,1,1.5,Ost"],
+    "German thousands": [f"P{n};{n + 1}.125;{n};0,5;Ost" for n in range(12)] + ["P;950;1;1;Ost"],
     "a last record named like a total": ["P1,1,2,3,Ost", "P2,1,2,3,Ost", "Total,3,6,9,Ost"],
 }
 ADDED = [
@@ -32,6 +34,8 @@ ADDED = [
     b"#X,1,1,1,Ost",
     b"X1,1,1",
     b"X1,1,1,1,Ost,1",
+    b"X1,1,1,1,Ost,",
+    b"X1,1,1,1,1,Ost",
 ]
 
 
@@ -66,15 +70,10 @@ def test_one_more_record_never_changes_the_others(tmp_path, form, missing):
     assert all(own == accepted[0] for own in accepted)
 
 
-def test_the_site_says_what_only_other_records_could_show(tmp_path):
-    def read(content, **options):
-        (tmp_path / "a.csv").write_bytes(content)
-        return read_table(tmp_path / "a.csv", ReadOptions(**options), list("aß"))
-
-    content = "a;ß\n1.500;2,25\n3,75;0,5\n"
-    with pytest.raises(InputError, match="--decimal comma"):
-        read(content.encode())
-    with pytest.raises(InputError, match="--encoding"):
-        read(content.encode("cp1252"), decimal="comma")
-    table = read(content.encode("cp1252"), decimal="comma", encoding="cp1252")
-    assert table.points.tolist() == [[1500, 2.25], [3.75, 0.5]]
+def test_rows_that_end_in_a_comma_are_not_shifted_by_one_that_does_not(tmp_path):
+    rows = "a,b,c\n1,5,2,\n7,3,4,\n2,2,8,\n"
+    (path := tmp_path / "a.csv").write_text(rows)
+    assert read_table(path, ReadOptions(), list("ab")).points.tolist() == [[1, 5], [7, 3], [2, 2]]
+    path.write_text(rows + "1,2,3,4\n")
+    with pytest.raises(InputError, match="row 5 has 4 cells"):
+        read_table(path, ReadOptions(), list("ab"))

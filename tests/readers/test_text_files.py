@@ -1,12 +1,15 @@
 """Text files as people save them."""
 
 import gzip
+import subprocess
+import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fedsc.errors import FedSCWarning, InputError
-from fedsc.readers import limits, read_table, read_tables
+from fedsc.readers import delimited, grid, limits, read_table, read_tables
 from fedsc.readers.columns import Columns
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.table import draft_columns
@@ -43,8 +46,9 @@ SAME = {
     "pandas' index too": "".join(
         f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())
     ),
-    "total": CLEAN + "Total,8.25,1520,9.126\n",
-    "footnote": CLEAN + "\nMeasured in May\n",
+    "rows that end in a comma": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "no last line break": CLEAN.rstrip(),
+    "notes of several lines": "".join(f'{s},"a, ""b""\nc"\n' for s in CLEAN.splitlines()),
     "dates": "".join(
         f"{s};{'05.01.2024' if n else 'day'}\n" for n, s in enumerate(GERMAN.splitlines())
     ),
@@ -127,6 +131,11 @@ def test_a_record_named_like_a_total_is_kept_where_it_is_a_category(read):
         (TURNED.replace("1500", "?"), FEATURES, r"row 2 \('CD4'\), column 3"),
         ("a,b\n5%,1\n7%,2\n", None, "holds '5%'"),
         ("a;b\n1,234;5\n2,500;6\n", None, "row 2, column 'a' holds '1,234'.*--decimal"),
+        ('a,b\n"1,801",0.5\n"1,752",2.25\n', None, "holds '1,801'.*--decimal"),
+        ('a,b\n"1,801",5\n950,2\n', None, "holds '1,801'.*--decimal"),
+        ("a;b\n1.801;0,5\n1.752;2,25\n", None, "holds '1.801'.*--decimal"),
+        ("a\tb\n1.000\t0.5\n750\t2\n500\t3\n", None, "holds '1.000'.*--decimal"),
+        ("a,b\nSüd,1\n".encode() + b"S\xfcd,2\n", None, "partly UTF-8"),
         ("a;b\n1.234;5\n2.500;6\n", None, "--decimal"),
         ("a;b\n1,5;0.5\n2,5;6\n", None, "--decimal"),
         ("a;b\n1,25;3\n0.5;6\n", None, "another decimal mark"),
@@ -256,3 +265,27 @@ def test_the_limit_applies_to_the_unpacked_size(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(InputError, match="limit"):
         read(gzip.compress((CLEAN + BODY * 100).encode()))
+
+
+def test_a_file_is_read_alike_across_the_pieces_that_it_is_split_into(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_PIECE", 200)
+    monkeypatch.setattr(grid, "_BLOCK", 50)
+    values = np.random.default_rng(0).normal(size=(300, 4)).round(4)
+    frame = pd.DataFrame(values, [f"s,{n}" for n in range(300)], list("abcd"))
+    frame.insert(2, "day", "2024-01-05")
+    table = read(frame.to_csv().replace('\n"s,7', '\n\n"s,7'))
+    assert (table.points.tolist(), table.ids) == (values.tolist(), frame.index.tolist())
+
+
+def test_arrows_memory_does_not_grow_with_the_number_of_columns(tmp_path):
+    rows = [",".join(f"g{n}" for n in range(50_000)), *[",".join("1234" * 12_500)] * 3]
+    (path := tmp_path / "wide.csv").write_text("\n".join(rows))
+    code = (
+        "import sys, pyarrow; from fedsc.readers import read_table; "
+        "from fedsc.readers.options import ReadOptions; "
+        "print(read_table(sys.argv[1], ReadOptions()).points.size); "
+        "print(pyarrow.default_memory_pool().max_memory())"
+    )
+    cells, peak = map(int, subprocess.check_output([sys.executable, "-c", code, path]).split())
+    assert cells == 150_000
+    assert peak < 30 * path.stat().st_size

@@ -52,7 +52,6 @@ def down(label, rows=None, sep="\t", **columns):
     return frame.to_csv(sep=sep, index_label=label) + "".join(lines)
 
 
-ROWS = across().splitlines(keepends=True)
 MARKED = {
     "a marked header under a comment": "# model = toy\n# " + across(" "),
     "a mark in a cell of its own": "#\t" + across("\t"),
@@ -63,7 +62,6 @@ MARKED = {
     "comments as wide as the table": "#a,b,c,d,e,f\n#n,1,2,3,4,5\n" + across(),
     "a comment with a stray quote": '# a disk, "5 inch\n' + across(),
     "many comments": "## 1, 2; 3\n" * 300 + across("\t"),
-    "comments within and below": "".join([*ROWS[:4], "# day 2\n", *ROWS[4:], "# rows,12\n!end\n"]),
 }
 
 
@@ -85,8 +83,8 @@ def test_an_id_may_start_with_a_mark(tmp_path, start):
     check(read(path), [f"{start}{n}" for n in range(12)])
 
 
-def test_a_header_with_too_many_names_is_pointed_out(tmp_path):
-    with pytest.warns(FedSCWarning, match="more names than any row has cells"):
+def test_a_header_with_too_many_names_is_refused(tmp_path):
+    with pytest.raises(InputError, match="more names than any row has cells"):
         read(saved(tmp_path, across(" ", "id").replace("GENE0", "gene zero")))
 
 
@@ -163,11 +161,12 @@ def test_a_row_is_a_total_only_if_its_values_are(tmp_path):
         return ",".join([name, *map(str, values)]) + "\n"
 
     totals = line("Total (n=12)", COUNTS.sum(axis=0)) + line("Mean", COUNTS.mean(axis=0).round(1))
-    check(read(saved(tmp_path, across() + totals)))
-    for closing in ("", totals):
-        table = read(saved(tmp_path, across().replace("s11", "Sum") + closing))
-        check(table, [*IDS[:-1], "Sum"])
-        assert "kept the row 'Sum'" in table.summary
+    for last in ("s11", "Sum"):
+        path = saved(tmp_path, across().replace("s11", last) + totals)
+        with pytest.raises(InputError, match=r"--skip-rows 14-15$"):
+            read(path)
+        check(table := read(path, skip_rows="14-15"), [*IDS[:-1], last])
+    assert "kept the row 'Sum'" in table.summary
     assert len(read(saved(tmp_path, across() + line("Total", COUNTS.sum(axis=0) + 1))).ids) == 13
 
 
@@ -375,6 +374,16 @@ def test_matlab_files(tmp_path, save, matrix):
     assert table.labels.tolist() == list("123123123123")
 
 
+@pytest.mark.parametrize("name", ["s", "y", "labels"])
+def test_a_vector_as_long_as_the_features_turns_no_matlab_matrix(tmp_path, name):
+    io.savemat(path := tmp_path / "a.mat", {"X": COUNTS, name: np.arange(5.0)})
+    with pytest.raises(InputError, match=f"--ignore-columns '{name}'.*--features-in-rows"):
+        read(path)
+    assert read(path, ignore_columns=name).points.tolist() == COUNTS.tolist()
+    for options in ({"features_in_rows": True}, {"label_column": name}):
+        assert read(path, **options).points.tolist() == COUNTS.T.tolist()
+
+
 @pytest.mark.parametrize("save", [io.savemat, save_v73])
 def test_names_and_images_in_matlab_files(tmp_path, save):
     names = {"ids": np.array(IDS, object), "genes": np.array(GENES, object)}
@@ -474,3 +483,32 @@ def test_statistics_files_with_their_labels_and_missing_codes(tmp_path, suffix):
     np.testing.assert_array_equal(table.points[:, [0, -1]].T, [expected, frame["pain"]])
     codes = Columns([Column("sex", type="category", levels=("1", "2"))])
     assert read_table(path, ReadOptions(), codes, mixed=True).points[:, 1].tolist() == [0, 1] * 6
+
+
+@pytest.mark.parametrize(
+    ("suffix", "form"),
+    [("xpt", "MONYY7."), ("xpt", "YYQ6."), ("xpt", "DATE9."), ("sav", "MOYR8"), ("dta", "%tm")],
+)
+def test_dates_in_statistics_files_are_no_numbers(tmp_path, suffix, form):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    write = getattr(pyreadstat, "write_" + suffix.replace("xpt", "xport"))
+    frame = pd.DataFrame({"crp": COUNTS[:, 0] + 0.5, "visit": 700.0 + COUNTS[:, 1]})
+    write(frame, path := tmp_path / f"a.{suffix}", variable_format={"visit": form})
+    assert read_table(path, ReadOptions(), mixed=True).features == ["crp"]
+    with pytest.raises(InputError, match=r"'visit'.*no number"):
+        read_table(path, ReadOptions(), ["crp", "visit"], mixed=True)
+
+
+@pytest.mark.parametrize("encoding", [None, "latin-1", "Windows-1252"])
+def test_statistics_files_take_pythons_names_for_encodings(tmp_path, encoding):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    frame = FRAME.astype(float).reset_index(names="ID")
+    pyreadstat.write_por(frame, tmp_path / "a.por")
+    check(read(tmp_path / "a.por", encoding=encoding))
+    pyreadstat.write_xport(frame, path := tmp_path / "a.xpt")
+    path.write_bytes(path.read_bytes().replace(b"s11", b"\xfc11"))
+    if encoding:
+        check(read(path, encoding=encoding), [*IDS[:-1], "ü11"])
+    else:
+        with pytest.raises(InputError, match="give the right --encoding"):
+            read(path)

@@ -181,12 +181,13 @@ def test_a_prepare_waits_for_one_that_is_under_way(fedsc, monkeypatch):
 
 def test_a_table_takes_its_bounds_by_name_and_fills_gaps_from_them(fedsc):
     table = f"{INIT} --epsilon 4 --kind table"
-    assert "--bounds FILE" in fedsc(table, fails=True)
-    rows = [f"g{gene},0.1,{60 + gene}\n" for gene in reversed(range(12))]
-    Path("bounds.csv").write_text("feature,low,high\n" + "".join(rows[1:]))
-    assert "none for 'g11'" in fedsc(f"{table} --bounds bounds.csv", fails=True)
-    Path("bounds.csv").write_text("feature,low,high\n" + "".join(rows))
-    fedsc(f"{table} --bounds bounds.csv")
+    assert "low and high in --columns FILE" in fedsc(table, fails=True)
+    table = table.replace("--features-from a.csv", "--columns columns.csv")
+    rows = [f"g{gene},0,{60.1 + gene}\n" for gene in range(12)]
+    Path("columns.csv").write_text("name,low,high\n" + "".join(rows[:-1]) + "g11\n")
+    assert "none for 'g11'" in fedsc(table, fails=True)
+    Path("columns.csv").write_text("name,low,high\n" + "".join(rows))
+    fedsc(table)
     frame = pd.read_csv("a.csv")
     frame.assign(g5=np.where(frame.index == 3, np.nan, frame["g5"])).to_csv("a.csv", index=False)
     fedsc(f"{PREPARE} --missing mean")

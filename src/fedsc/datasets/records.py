@@ -13,6 +13,7 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
 from fedsc.readers.arrays import Stored, main_array, open_arrays, slices
+from fedsc.readers.names import listed
 from fedsc.readers.options import ReadOptions
 from fedsc.readers.patterns import far_in_one_unit
 from fedsc.readers.source import Reading, explaining
@@ -49,10 +50,19 @@ def open_records(path: Path) -> Iterator[Records]:
         with explaining(f"{path} (the source `file` takes .npz or HDF5 files)"):
             arrays = open_arrays(path, reading)
         with explaining(path):
-            name = main_array(arrays, reading)
+            name = _main_array(arrays, reading)
             data = _streamable(name, arrays[name])
             labels, sites = (_codes(arrays, key, data.shape[0]) for key in ("labels", "site"))
         yield Records(data.shape, data.dtype, partial(_chunks, path, name, data), labels, sites)
+
+
+def _main_array(arrays: dict[str, Stored], reading: Reading) -> str:
+    try:
+        return main_array(arrays, reading)
+    except InputError:  # its fix is a key that this source lacks
+        raise InputError(
+            f"holds {listed(list(arrays)) or 'no array'}; name the records `X` or `images`"
+        ) from None
 
 
 def _streamable(name: str, data: Stored) -> Stored:

@@ -54,7 +54,14 @@ def runs_like_ids(values: Array) -> bool:
     in_blocks = np.count_nonzero(steps) == size - 1
     high, gapless, even = distinct[0] >= 100, size == span, counts.min() == counts.max()
     return size >= MANY and bool(
-        (in_blocks and (even or distinct[0] >= 1000 or (gapless and distinct[0] <= 1)))
+        (
+            in_blocks
+            and (
+                (even and (steps >= 0).all())
+                or distinct[0] >= 1000
+                or (gapless and distinct[0] <= 1)
+            )
+        )
         or (even and (high or (gapless and distinct[0] == 1)))
         or (gapless and size >= max(50, len(values) / 2.2))
     )

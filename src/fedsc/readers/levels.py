@@ -57,7 +57,7 @@ def draft_levels(tallies: Sequence[Counter[str]], fewest: int, is_coded: bool) -
     column that a file itself calls a category, only an empty cell is a gap.
     """
     gaps = {""} if is_coded else _GAP_WORDS
-    if any("+" in tally for tally in tallies):
+    if any("+" in word for tally in tallies for word in tally):
         gaps = gaps - {"-"}
     files = [[word for word in tally if word not in gaps] for tally in tallies]
     key = _loosest_key(files)

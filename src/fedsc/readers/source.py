@@ -15,7 +15,7 @@ from scipy import sparse
 from fedsc.csv_files import csv_text
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
-from fedsc.readers.cells import as_text, is_gap, number, trimmed
+from fedsc.readers.cells import ANSWERS, as_text, is_gap, number, trimmed
 from fedsc.readers.columns import Column, Columns
 from fedsc.readers.names import find_all, level_key, listed, loose, numbered_names, through_r
 from fedsc.readers.options import ReadOptions
@@ -80,7 +80,8 @@ class Reading:
     def is_value(self, word: str) -> bool:
         """Whether a cell means something on its own: a gap, a number, or a declared word."""
         declared = (other for column in self.declared for other in column.levels + column.missing)
-        return is_gap(word) or bool(number(word)) or level_key(word) in map(level_key, declared)
+        known = {*ANSWERS, *map(level_key, declared)}
+        return is_gap(word) or bool(number(word)) or level_key(word) in known
 
     @cached_property
     def known(self) -> set[str]:
