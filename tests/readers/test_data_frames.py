@@ -28,7 +28,7 @@ def test_levels_are_agreed_over_all_devices(form):
     second = pd.DataFrame({"smoker": ["no", "Yes"], "sex": ["m", "f"], "age": [1, 2]})
     first["stage"], second["stage"] = pd.Categorical([1, 3]), pd.Categorical([2, None])
     frames = (form(pd.concat([frame] * 5, ignore_index=True)) for frame in (first, second))
-    one, other = read(*frames, columns={"age": {"blank": "NA"}})
+    one, other = read(*frames, columns={"age": {"blank": "NA", "low": 0, "high": 99}})
     assert one.columns.levels == (0, 2, 2, 3)
     np.testing.assert_array_equal(
         one.points[:2], [[50, 1, 0, 0, 1, 1, 0, 0], [NAN, NAN, NAN, 1, 0, 0, 0, 1]]
@@ -91,7 +91,8 @@ def test_frames_give_the_labels_of_the_command(fedsc, labs, declaration):
     fedsc("cluster x.csv y.csv z.csv --kind table --clusters 3 --columns c.csv --out out")
     model = FedSCPlus(3, kind="table", columns=declaration("c.csv"), random_state=0)
     model = pickle.loads(pickle.dumps(clone(model).fit(frames)))
-    for name, labels in model.predict(frames).items():
+    new = {name: frame.drop(columns="patient") for name, frame in frames.items()}
+    for name, labels in model.predict(new).items():
         written = pd.read_csv(f"out/{name}.labels.csv")
         assert model.labels_[name].tolist() == labels.tolist() == written["cluster"].tolist()
         np.testing.assert_allclose(model.confidence_[name], written["confidence"], atol=6e-4)
@@ -126,3 +127,21 @@ def test_a_device_that_took_no_part_is_labelled_from_the_model(labs):
 def test_words_need_the_kind_table(labs):
     with pytest.raises(InputError, match="column 'ward' holds words; give kind='table'"):
         FedSCPlus(3).fit([labs(ward=["a", "b"]).drop(columns="id")])
+
+
+def test_an_arrays_columns_can_have_roles(labs):
+    values = labs().drop(columns="id").to_numpy()
+    [table] = read(values, columns={"feature 1": {"role": "ignore"}})
+    np.testing.assert_array_equal(table.points, values[:, 1:])
+
+
+def test_frames_are_matched_by_name_also_after_an_array(labs):
+    frame = labs().drop(columns="id")
+    for table in read(frame.to_numpy(), frame, frame.iloc[:, ::-1]):
+        np.testing.assert_array_equal(table.points, frame)
+
+
+def test_arrows_string_views_are_text(labs):
+    words = pa.array(["a", "b"] * 45, pa.string_view())
+    [table] = read(pa.Table.from_pandas(labs()).append_column("ward", words))
+    assert table.features[3:] == ["ward=a", "ward=b"]

@@ -105,7 +105,8 @@ def test_filling_never_overwrites_words_or_the_other_mark(read, missing):
         ('a,b\n"3,74",1\n3.25,2\n', "a", "another decimal mark"),
         ("a,b\n<12,1\n>=12,2\n", "a", r"'>=12'.*bands.*a,feature,category,<12\|>=12"),
         ("a,b\nAA,1\nAa,2\naa,3\n", "a,,category,AA|aa", "holds 'Aa'"),
-        ("a,b\nN,1\nF,2\n", "a,,category,N|Y|K", "holds 'F'"),
+        ("a,b\nN,1\nF,2\n", "a,,category,N|Y", "holds 'F'"),
+        ("a,b\nnone,1\n2,2\n", "a", "holds 'none'"),
         ("a,b\n1,\n2\n3,4\n", "a", "row 3 has 1 cell"),
         ("a,b\nyes,1\n2,1\n", "a,,category,0|1|2", "holds 'yes'"),
         ("a,b\n" + "x,1\nM,1\nF,1\n" * 5, "a,,category,F|M,,,,*", r"holds 'x' \(5 such cells\)"),
@@ -176,6 +177,9 @@ def test_a_declaration_as_a_german_spreadsheet_saves_it(tmp_path):
         ('name,low,high\na,1,"2,000"', "could be 2 or 2000"),
         ("name;low;high\na;1;1.095", "could be 1.095 or 1095"),
         ("name,low,high\na,0,5,2,5", "row 2 has 5 cells"),
+        ("name,missing\na,98;99", r"put \| between the codes, as in 98\|99"),
+        ("name,min,max\na,1,2", "rename it low"),
+        ("name,missing,missing\na,1,2", "'missing' twice"),
         ("id,age\nP1,50", "needs the header"),
     ],
 )
@@ -201,6 +205,33 @@ def test_a_column_that_was_never_measured_is_not_filled(read, missing):
     with pytest.raises(InputError, match=r"has no value in 'b'.*leave out --missing"):
         read(content, list("ab"), missing=missing)
     np.testing.assert_array_equal(read(content, list("ab")).points, [[1, NAN], [2, NAN]])
+
+
+@pytest.mark.parametrize("code", ["9.999", "9,999"])
+def test_a_missing_code_is_one_whatever_the_decimal_mark(read, code):
+    table = read(f"a;b\n{code};1\n20,25;2\n", [f'a,,,,,,,"{code}"', "b"])
+    np.testing.assert_array_equal(table.points[:, 0], [NAN, 20.25])
+
+
+def test_a_declaration_as_r_saves_it(tmp_path):
+    (tmp_path / "c.csv").write_text('"","name","low","transform"\n"1","a",NA,NA\n"2","b",1,"log"\n')
+    assert read_columns(tmp_path / "c.csv") == Columns(["a", Column("b", low=1, transform="log")])
+
+
+def test_a_sheets_error_is_not_blank_and_its_number_has_no_mark(tmp_path):
+    frame = pd.DataFrame({"dose": [5, None, "#DIV/0!"], "size": [1.125, 2.5, 1.125]})
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    size = Column("size", type="category", levels=("1.125", "2.5"))
+    columns = Columns([Column("dose", blank="0"), size])
+    table = read_table(tmp_path / "a.xlsx", ReadOptions(), columns, mixed=True)
+    np.testing.assert_array_equal(table.points, [[5, 1, 0], [0, 0, 1], [NAN, 1, 0]])
+
+
+def test_single_precision_is_within_a_range_that_it_ends(tmp_path):
+    pd.DataFrame({"a": np.float32([0.1, 0.3]), "b": [1, 2]}).to_parquet(tmp_path / "a.parquet")
+    columns = Columns([Column("a", low=0.1, high=0.3), "b"])
+    table = read_table(tmp_path / "a.parquet", ReadOptions(), columns)
+    np.testing.assert_allclose(table.points[:, 0], [0.1, 0.3])
 
 
 CLINICAL = "name,role,type,levels,low,high,blank,title,time,adjust\nx,feature,,,,,,,,\n"

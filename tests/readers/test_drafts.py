@@ -190,6 +190,15 @@ def test_a_draft_counts_people_and_not_their_visits(fedsc, labs, flags):
     assert "read 6 rare word(s) as gaps in 'ward'" in fedsc(dry)
 
 
+@pytest.mark.parametrize("files", [1, 6])
+def test_a_draft_counts_a_person_once_in_any_number_of_files(drafted, labs, files):
+    people = np.arange(90) % 15
+    frame = labs(patient=[f"P{n}" for n in people], surname=[f"{chr(65 + n)}ells" for n in people])
+    frame = frame.drop(columns="id")
+    columns, _ = drafted(*(frame[part * 90 // files :][: 90 // files] for part in range(files)))
+    assert not any(column.levels for column in columns.values())
+
+
 @pytest.mark.parametrize(
     "command", ["columns a.csv b.csv --out c.csv", "cluster a.csv b.csv --clusters 3 --out out"]
 )

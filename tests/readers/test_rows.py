@@ -16,6 +16,7 @@ from fedsc.readers.options import ReadOptions
 COLUMNS = Columns([Column("id", "id"), "glucose", "sodium", "crp"])
 STRAYS = {  # each with the number of records above it
     "units": (0, ",mg/dL,mmol/L,mg/L"),
+    "dashes for units": (0, ",-,-,-"),
     "the header again": (40, "id,glucose,sodium,crp"),
     "a comment": (40, "# day 2"),
     "a heading": (40, "Second ward,,,"),
@@ -113,3 +114,55 @@ def test_in_a_checklist_bare_commas_say_that_nothing_was_ticked(tmp_path):
     ]
     table = read_table(path, ReadOptions(), Columns(flags), mixed=True)
     assert table.points[:, 1::2].tolist() == [[1, 0], [0, 0], [0, 1]]
+
+
+def read(tmp_path, content, columns=None, name="a.csv", **options):
+    (tmp_path / name).write_text(content)
+    return read_table(tmp_path / name, ReadOptions(**options), columns, mixed=True)
+
+
+@pytest.mark.parametrize(("name", "how"), [("Median", "median"), ("", "sum")])
+def test_other_summaries_are_no_records(tmp_path, labs, name, how):
+    summary = labs().iloc[:, 1:].agg(how).round(2)
+    with pytest.raises(InputError, match="row 92 sums up"):
+        read(tmp_path, with_row(labs(), 90, ",".join([name, *map(str, summary)])))
+
+
+def test_a_header_that_returns_in_another_order_cannot_be_skipped(tmp_path, labs):
+    with pytest.raises(InputError, match=r"row 42 has the columns' names too.*one order"):
+        read(tmp_path, with_row(labs(), 40, "id,sodium,glucose,crp"), COLUMNS)
+
+
+def test_two_stray_quotes_swallow_no_rows(tmp_path):
+    with pytest.raises(InputError, match="row 2 has a stray quote"):
+        read(tmp_path, 'a,b,note\n1,2,"fine\n3,4,\n5,6,scar 2"\n7,8,\n', ["a", "b"])
+
+
+@pytest.mark.parametrize("first", ["#0,1.5,2", "#NULL!,1.5,2"])
+def test_without_a_header_a_record_may_start_like_a_comment(tmp_path, first):
+    content = f"# made up\n{first}\nX1,3.5,4\n"
+    table = read(tmp_path, content, ["a", "b"], header="none", id_column=1)
+    assert table.points.tolist() == [[1.5, 2], [3.5, 4]]
+
+
+@pytest.mark.parametrize("header", ["auto", "none"])
+@pytest.mark.parametrize("cells", [("", ""), ("n.d.", "n.d.")])
+def test_with_features_in_rows_a_record_with_no_number_is_kept(tmp_path, header, cells):
+    rows = ["id,P0,P1,P2", f"age,72,{cells[0]},55", f"bmi,23.5,{cells[1]},25.5"]
+    columns = Columns(Column(name, missing=("n.d.",)) for name in ("age", "bmi"))
+    content = "\n".join(rows[header == "none" :])
+    table = read(tmp_path, content, columns, header=header, features_in_rows=True)
+    assert table.usable.tolist() == [True, False, True]
+    assert table.points.tolist() == [[72, 23.5], [55, 25.5]]
+
+
+def test_rs_row_names_are_not_taken_for_the_first_feature(tmp_path):
+    rows = [f"{7 * n % 31}\t{20 + n}.5\t" for n in range(20)]
+    with pytest.raises(InputError, match="one cell more than the header"):
+        read(tmp_path, "\n".join(["bmi\tnote", *rows]), ["bmi"], "a.tsv")
+
+
+def test_a_columns_number_does_not_depend_on_whether_another_is_blank(tmp_path):
+    for note in ("", "redo"):
+        table = read(tmp_path, f"a,,b,c\n1,{note},2,3\n4,,5,6\n", ["a", "c"], id_column=3)
+        assert table.ids == ["2", "5"]

@@ -47,6 +47,8 @@ SAME = {
         f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())
     ),
     "rows that end in a comma": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "a control character": "".join(f"{s},a\x1fb\n" for s in CLEAN.splitlines()),
+    "aligned with quotes": CLEAN.replace("gene a", '"gene a"').replace(",", "   "),
     "no last line break": CLEAN.rstrip(),
     "notes of several lines": "".join(f'{s},"a, ""b""\nc"\n' for s in CLEAN.splitlines()),
     "dates": "".join(

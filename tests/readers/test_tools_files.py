@@ -512,3 +512,35 @@ def test_statistics_files_take_pythons_names_for_encodings(tmp_path, encoding):
     else:
         with pytest.raises(InputError, match="give the right --encoding"):
             read(path)
+
+
+def test_value_labels_and_their_codes_are_not_mixed_up(tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    labels, frame = {0: "Not asked", 1: "Yes", 2: "No"}, pd.DataFrame({"a": [0, 1, 2, 9, None]})
+    about = {"variable_value_labels": {"a": labels}, "missing_ranges": {"a": [9]}}
+    pyreadstat.write_sav(frame.assign(b=1.5), path := tmp_path / "a.sav", **about)
+
+    def yes(**fields):
+        columns = Columns([Column("a", type="category", levels=("no", "yes"), **fields), "b"])
+        return read_table(path, ReadOptions(), columns, mixed=True).points[:, 1]
+
+    with pytest.raises(InputError, match="holds 'Not asked'"):
+        yes()
+    for code in ("0", "Not asked"):
+        np.testing.assert_array_equal(yes(missing=(code,)), [np.nan, 1, 0, np.nan, np.nan])
+    np.testing.assert_array_equal(yes(missing=("Not asked",), blank="no")[3:], [np.nan, 0])
+
+
+def test_a_matlab_matrix_lies_as_its_features_names_do(tmp_path):
+    names = {"ids": np.array(IDS, object), "genes": np.array(GENES, object)}
+    io.savemat(path := tmp_path / "a.mat", {"X": COUNTS.T, **names})
+    check(read(path))
+
+
+def test_a_number_that_excel_shows_with_a_unit_is_the_number(tmp_path):
+    pd.DataFrame({"size": [1.5, 2], "age": [72, 61]}).to_excel(path := tmp_path / "a.xlsx")
+    book = openpyxl.load_workbook(path)
+    for cell in book.active["C"]:
+        cell.number_format = '00" y"'
+    book.save(path)
+    assert read(path).points.tolist() == [[1.5, 72], [2, 61]]

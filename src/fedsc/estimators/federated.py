@@ -16,7 +16,7 @@ from fedsc.estimators.feature_names import (
     require_columns,
     shared_columns,
 )
-from fedsc.estimators.tables import donors_of, read_devices
+from fedsc.estimators.tables import donors_of, for_new_records, read_devices
 from fedsc.federation.round import Round, Transcript
 from fedsc.methods.fed_sc_plus.model import apply_model, published
 from fedsc.numerics.points import UNASSIGNED, Array, as_points, dense
@@ -133,7 +133,7 @@ class FederatedEstimator(MethodEstimator):
         tables = {}
         if self._table:
             with round_.notes.collect():
-                tables = self._read(devices, {}, self._table)
+                tables = self._read(devices, {}, for_new_records(self._table))
             devices = {name: table.points for name, table in tables.items()}
 
         def label(own: Round, name: str) -> tuple[Array, Array]:

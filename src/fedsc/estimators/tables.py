@@ -1,7 +1,7 @@
 """Devices' data frames and arrays as tables, read on the path that files take."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +31,11 @@ def read_devices(
     columns = _declaration(declared)
     frames = [_frame(name, data, groups.get(name), columns) for name, data in devices.items()]
     filled = [frame for frame in frames if frame.records]
+    _name_arrays(filled, columns)
     try:
         if is_drafted := columns is None:
-            columns = _drafted(filled or frames, declared or {}, mixed)
+            named = [frame for frame in filled if frame.named]
+            columns = _drafted(named or frames, declared or {}, mixed)
         files = [Matched(frame, columns, mixed) for frame in filled]
         tables = iter(checked_tables(files, is_drafted, None) if files else ())
     finally:
@@ -46,6 +48,22 @@ def read_devices(
         name: next(tables) if frame.records else empty
         for name, frame in zip(devices, frames, strict=True)
     }
+
+
+def _name_arrays(frames: list[Frame], columns: Columns | None) -> None:
+    """Arrays of one width are matched as `feature 1` and so on, so that those can have roles."""
+    if columns is None and any(frame.named for frame in frames):
+        return
+    for frame in frames:
+        expected = [column.name for column in columns] if columns else frames[0].names
+        frame.named |= frame.names == expected
+
+
+def for_new_records(columns: Columns) -> Columns:
+    """To be labelled, they need nothing but their features."""
+    return Columns(
+        column if column.role == "feature" else Column(column.name, "ignore") for column in columns
+    )
 
 
 def donors_of(table: Table, groups: Any) -> Array | None:
@@ -88,7 +106,7 @@ def _column(name: Any, fields: Any) -> Column:
     values = {"name": str(name), **fields}
     for key in {"levels", "missing"} & values.keys():
         words = values[key].split("|") if isinstance(values[key], str) else values[key]
-        values[key] = as_text(np.array(words, object))
+        values[key] = as_text(np.array([*words] if isinstance(words, Iterable) else words, object))
     if "blank" in values:
         values["blank"] = cell_text(values["blank"])
     return Column.parse(values, f"columns.{name}")

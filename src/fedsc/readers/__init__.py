@@ -1,7 +1,7 @@
 """Users' own files, as they really save them.
 
-1. `formats` picks a reader by the file's name, which returns a `source.Frame`. Text files and sheets
-   pass through `grid`, `header`, `layout` and `strays`, and typed columns through `typed`.
+1. `formats` picks a reader by the file's name, which returns a `source.Frame`. Text files and
+   sheets pass through `grid`, `header`, `layout` and `strays`, and typed columns through `typed`.
 2. Without a declaration (`columns`), `draft` proposes one.
 3. `matching` finds the declared columns, and `encoding` turns their cells into a matrix.
 4. `doubts` checks the result, and `gaps` settles what is missing.

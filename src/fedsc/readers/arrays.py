@@ -180,6 +180,9 @@ def named_arrays(arrays: Mapping[str, Stored], reading: Reading, name: str | Non
         pixels = pixel_names(matrix.shape[1:])
         frame = matrix_frame(as_pixels(matrix).reshape(len(matrix), -1), reading, pixels, ids)
         frame.named = False
+    elif columns and matrix.ndim == 2 and len(columns[1]) == matrix.shape[0] != matrix.shape[1]:
+        frame = matrix_frame(matrix.T, reading, columns[1], ids)
+        frame.turned = True
     else:
         frame = matrix_frame(matrix, reading, columns[1] if columns else None, ids, may_turn=True)
     frame.annotations = {n: own for n, own in arrays.items() if own.shape == (frame.records,)}

@@ -64,9 +64,8 @@ def number(word: str) -> Number | None:
 
 
 def is_gap(word: str) -> bool:
-    """Among numbers. In a category, `none` is a level."""
-    key = level_key(word)
-    return key in GAPS or key == "none"
+    """`none` is not one: among numbers it may mean 0."""
+    return level_key(word) in GAPS
 
 
 def is_ticked_list(word: str) -> bool:

@@ -232,6 +232,8 @@ class Columns:
             pair = (given or {}).get(column.name, (column.low, column.high))
             if column.levels:
                 pairs += [[0.0, 1.0]] * len(column.levels)
+            elif pair is not None and np.array(pair, object).shape != (2,):
+                raise InputError(f"bounds: has {pair!r} for {column.name!r}; give (low, high)")
             elif pair is None or any(end is None for end in pair):
                 lacking.append(column.name)
             else:

@@ -1,6 +1,7 @@
 """The declaration as users edit it: a CSV file or a sheet, with a row for each column."""
 
 import difflib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,11 @@ from fedsc.readers.source import Reading, explaining
 HEADER = ",".join(FIELDS)
 COLUMNS_START = "name,role,type,levels,unit,low,high,missing,transform"  # of every release's drafts
 _AS_TYPED = ("name", "unit", "blank", "title", "time")
+_OTHER_HEADINGS = {
+    **dict.fromkeys(("min", "minimum", "lower"), "low"),
+    **dict.fromkeys(("max", "maximum", "upper"), "high"),
+    **dict.fromkeys(("missing values", "missing codes", "na values"), "missing"),
+}
 
 
 def read_columns(path: Path) -> Columns:
@@ -53,6 +59,11 @@ def _rows(grid: Grid) -> dict[int, dict[str, str]]:
     header, rows = headings[top], {}
     if "name" not in header:
         raise InputError(f"needs the header {HEADER}; `fedsc columns` drafts one")
+    for heading in header:
+        if heading in FIELDS and header.count(heading) > 1:
+            raise InputError(f"has the column {heading!r} twice; keep one")
+        if (field := _OTHER_HEADINGS.get(heading)) and field not in header:
+            raise InputError(f"has the column {heading!r}, which is no field; rename it {field}")
     for row in range(top + 1, len(grid.starts)):
         cells = grid.row(row)
         if any(cells[len(header) :]):
@@ -69,11 +80,15 @@ def _values(row: dict[str, str], where: str, has_commas: bool) -> dict[str, Any]
     """Columns of the user's own, such as a description, are left out, but a typo is not."""
     values: dict[str, Any] = {}
     for key, text in row.items():
+        if text == "NA" and key not in ("name", "blank"):  # as R saves an empty cell
+            continue
         if not text or not difflib.get_close_matches(key, FIELDS, cutoff=0.8):
             continue
         text = text[1:] if spreadsheet_safe(text[1:]) == text else text
         if key in ("low", "high", "blank"):
             _refuse_if_ambiguous(text, f"{where}.{key}", has_commas)
+        if key == "missing":
+            _refuse_other_lists(text, where, has_commas)
         if key in ("levels", "missing"):
             values[key] = [part.strip() for part in text.split("|") if part.strip()]
         elif key in ("low", "high") and (found := number(text)):
@@ -94,6 +109,14 @@ def _refuse_if_ambiguous(text: str, where: str, has_commas: bool) -> None:
             f"{where}: {text!r} could be {value:g} or {1000 * value:g}; write {1000 * value:g} "
             f"for thousands, or {text}0 for the fraction"
         )
+
+
+def _refuse_other_lists(text: str, where: str, has_commas: bool) -> None:
+    for code in text.split("|"):
+        parts, whole = re.split(r"[;,\s]+", code.strip()), number(code.strip())
+        is_one = whole and (whole.form != COMMA or has_commas)
+        if len(parts) > 1 and not is_one and all(map(number, parts)):
+            raise InputError(f"{where}.missing: put | between the codes, as in {'|'.join(parts)}")
 
 
 def _is_ticked(text: str, where: str) -> bool:

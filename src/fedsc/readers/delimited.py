@@ -27,6 +27,7 @@ from fedsc.readers.source import Frame, Reading
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _PREAMBLE = re.compile(rb"(?:[#!].*\n|[ \t]*\n)*+")  # a tool's own lines
+_CELL = re.compile(rb'(?:"[^"]*"|\S)+')  # between spaces
 _SAMPLE = 10_000  # bytes of each line that show the delimiter
 _PIECE = 2**20  # bytes
 _END_OF_ROW = "\x1e"
@@ -113,8 +114,8 @@ def _delimiter(content: bytes, preamble: bytes, reading: Reading) -> str:
 def _regular(content: bytes, mark: str) -> bytes:
     """As pyarrow needs it, which knows no runs of spaces, and keeps quotes after a space."""
     if mark == " ":
-        lines = (s.strip() if b'"' in s else b" ".join(s.split()) for s in content.split(b"\n"))
-        content = b"\n".join(lines)
+        rows = (_CELL.findall(s) if b'"' in s else s.split() for s in content.split(b"\n"))
+        content = b"\n".join(map(b" ".join, rows))
     elif f'{mark} "'.encode() in content[: HEAD * _SAMPLE]:
         content = re.sub(rb'(?<=[%s]) +"(?!"[^,\n])' % mark.encode(), b'"', content)
     return content
@@ -127,10 +128,17 @@ def _has_cells_of_several_lines(content: bytes, mark: str) -> bool:
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
     done = 0
     try:
-        for _ in csv.reader(lines, delimiter=mark, strict=True):
+        for row in csv.reader(lines, delimiter=mark, strict=True):
+            # Two stray quotes make one cell of the rows between them.
+            if mark != " " and any(
+                cell.count(mark) >= cell.count("\n") * (len(row) - 1) > 0 for cell in row
+            ):
+                raise csv.Error
             done += 1
     except csv.Error:
-        raise InputError(f"row {done + 1} has a stray quote; remove it") from None
+        raise InputError(
+            f"row {done + 1} has a stray quote; remove it, or the line breaks in its cell"
+        ) from None
     return True
 
 
@@ -156,9 +164,7 @@ def _cells(rows: bytes, mark: str) -> pa.ChunkedArray:
     cells = arrow.read_csv(
         pa.py_buffer(lines),
         arrow.ReadOptions(use_threads=False, block_size=4 * _PIECE, column_names=["cell"]),
-        arrow.ParseOptions(
-            delimiter="\x1f", newlines_in_values=is_quoted, ignore_empty_lines=False
-        ),
+        arrow.ParseOptions(delimiter=mark, newlines_in_values=is_quoted, ignore_empty_lines=False),
         arrow.ConvertOptions(check_utf8=False, column_types={"cell": pa.string()}),
     )["cell"]
     if is_quoted and any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks):

@@ -47,7 +47,7 @@ def doubts(files: Sequence[Matched], columns: Columns, drafted: bool) -> list[Do
     if files[0].mixed:
         found = _of_a_table(files, columns, drafted)
     else:
-        found = (doubt for file in files for doubt in _of_one_unit(file, columns))
+        found = (doubt for file in files for doubt in _of_one_unit(file, columns, drafted))
     return list(islice(found, MOST_FAULTS + 1))
 
 
@@ -63,9 +63,9 @@ def _of_a_table(files: Sequence[Matched], columns: Columns, drafted: bool) -> It
         ]
         if column.name in kept or not parts:
             continue
-        rules = [_flag, _unlike_levels] if drafted else [_flag]
-        if not column.levels:
-            rules = [_flag, _far, _uneven, _ids]
+        rules = [_flag] if column.levels else [_flag, _far, _uneven]
+        if drafted:  # a declaration has settled these
+            rules.append(_unlike_levels if column.levels else _ids)
         if doubt := next(filter(None, (rule(column, parts) for rule in rules)), None):
             yield doubt
 
@@ -78,20 +78,22 @@ def columns_of(files: Sequence[Matched], columns: Columns) -> Iterator[tuple[Col
         yield column, [dense(file.unclustered[:, span]) for file in files]
 
 
-def _of_one_unit(file: Matched, columns: Columns) -> Iterator[Doubt]:
+def _of_one_unit(file: Matched, columns: Columns, drafted: bool) -> Iterator[Doubt]:
     """Genes or pixels are too many to look at one by one."""
     points, frame = file.features, file.frame
     far = patterns.far_in_one_unit(points)
     suspects = np.zeros(points.shape[1], bool)
     for value in far:
         suspects |= (points == value).sum(axis=0) > 0
-    if frame.cells is not None and not frame.turned and frame.records >= 5:
+    if drafted and frame.cells is not None and not frame.turned and frame.records >= 5:
         top = np.sort(points[:50], axis=0)
         suspects |= (np.diff(top, axis=0) > 0).all(axis=0) & (top == np.rint(top)).all(axis=0)
     for column, span in columns.spans() if suspects.any() else ():
         if suspects[span.start] and not column.levels and column.name not in file.kept:
             parts = [_Part(file, file.places[column.name], dense(points[:, span]))]
-            if doubt := _far_values(column, parts, far) or _ids(column, parts):
+            if doubt := _far_values(column, parts, far) or (
+                _ids(column, parts) if drafted else None
+            ):
                 yield doubt
 
 
@@ -138,7 +140,7 @@ def _as_gaps(column: Column, parts: list[_Part], codes: list[float], text: str) 
     common = [
         code
         for code in codes
-        if sum(part.file.count_people(part.numbers == code) for part in parts) >= RARE
+        if len(set().union(*(p.file.people_among(p.numbers == code) for p in parts))) >= RARE
     ]
     fix = parts[0].file.frame.reading.declare(declared(codes))
     doubt = _about_cells(parts, codes, f"{text}If it is a code for a gap, {fix}")
@@ -220,7 +222,7 @@ def _repeated_ids(file: Matched, columns: Columns) -> Iterator[Doubt]:
     frame, reading = file.frame, file.frame.reading
     declared = [frame.column_named(column.name) for column in columns.having("id")]
     for name, ids in filter(None, [file.id_column, *declared]) if file.people is None else ():
-        if have_repeats(ids):
+        if have_repeats(ids) and Column(name, "ignore") not in columns.having("ignore"):
             fix = reading.declare(Column(name, "donor"))
             yield Doubt(
                 file,

@@ -20,11 +20,18 @@ from fedsc.readers.ids import (
     group_names,
     have_repeats,
     likely_ids,
-    people_with_each,
     runs_like_ids,
 )
 from fedsc.readers.levels import UNKNOWN, answers_among, draft_levels, level_codes, look_alikes
-from fedsc.readers.names import find_all, level_key, listed, loose, named_like_id, numbered_names
+from fedsc.readers.names import (
+    find_all,
+    level_key,
+    listed,
+    loose,
+    named_like_donor,
+    named_like_id,
+    numbered_names,
+)
 from fedsc.readers.source import Frame, explaining
 from fedsc.readers.tabular import READS_OF_NO_GENE
 
@@ -64,7 +71,7 @@ class Draft:
             self._keep_shared()
         if mixed:
             self._find_other_ids()
-        self.people = {frame: self._people(frame) for frame in self.frames}
+        self.people = self._people() if mixed else {}
 
         needs_look = np.zeros(len(self.names), bool)
         for frame, places in zip(self.frames, self.places, strict=True):
@@ -129,15 +136,21 @@ class Draft:
             else:
                 self.roles = {name: "id", **self.roles}
 
-    def _people(self, frame: Frame) -> Array | None:
-        """Each record's donor, or else its id, which may repeat."""
-        for role in ("donor", "id"):
-            names = [name for name, other in self.roles.items() if other == role and name]
-            if role == "donor" and self.options.donor_column:
-                names = [self.options.donor_column]
-            if self.mixed and names and (found := frame.column_named(names[0])):
-                return group_names(found[1])
-        return None
+    def _people(self) -> dict[Frame, Array]:
+        """A number for each record's person: its donor, or else its id, or else its own.
+
+        One name in two files is one person, since the files may be those of two visits.
+        """
+        names = [self.options.donor_column] if self.options.donor_column else []
+        names += [n for role in ("donor", "id") for n, r in self.roles.items() if r == role and n]
+        numbers: dict[object, int] = {}
+        people = {}
+        for frame in self.frames if any(frame.cells for frame in self.frames) else ():
+            column = next(filter(None, map(frame.column_named, names)), None)
+            keys = group_names(column[1]).tolist() if column else [""] * frame.records
+            found = (numbers.setdefault(key or object(), len(numbers)) for key in keys)
+            people[frame] = np.fromiter(found, int)
+        return people
 
     def _column(self, index: int, needs_look: bool) -> Column:
         name = self.names[index]
@@ -207,8 +220,10 @@ class Draft:
         return self._category(name, parts, is_coded, kept)
 
     def _category(self, name: str, parts: Parts, is_coded: bool, kept: bool) -> Column:
-        tallies = [_tally(frame, at, self.people[frame]) for frame, at in parts]
-        counts = sum(tallies, Counter[str]())
+        tallies = _tallies(parts, self.people)
+        counts = Counter[str]()
+        for tally in tallies:
+            counts.update(tally)
         levels = draft_levels(tallies, RARE, is_coded)
         if len(levels) == 1 and {*counts} == {*levels, ""}:  # a flag, such as `x`
             levels = ("no", *levels)
@@ -286,8 +301,9 @@ def _is_constant(part: tuple[Frame, int]) -> bool:
 def _holds_ids(name: str, parts: Parts) -> bool:
     """Many words or whole numbers that are named or shaped like ids, or numbers of visitors."""
     is_named = named_like_id(name) and not loose(name).endswith("name")
+    fewest = RARE if named_like_donor(name) else MANY
     for frame, at in parts:
-        if frame.cells is None or frame.records < MANY:
+        if frame.cells is None or frame.records < fewest:
             continue
         values = frame.numbers(at)
         if runs_like_ids(values) and len(np.unique(values)) < len(values):
@@ -297,7 +313,7 @@ def _holds_ids(name: str, parts: Parts) -> bool:
         words, cells = frame.words(at)
         is_shaped = all(_CODED_ID.fullmatch(word) for word in words[:100] if not is_gap(word))
         is_shaped &= at == 0 or len(set(np.bincount(cells))) == 1
-        if len(words) >= MANY and (is_named or is_shaped):
+        if (len(words) >= fewest and is_named) or (len(words) >= MANY and is_shaped):
             return True
     return False
 
@@ -307,6 +323,8 @@ def _is_number(plain: Array, words: list[str]) -> bool:
     found = list(filter(None, map(number, words)))
     numbers = len(plain) + sum(not form & LIMIT for _, form in found)
     others = [word for word in words if not number(word)]
+    if numbers <= sum(bool(form & LIMIT) for _, form in found) > 1:
+        return False  # bands, such as `<12`, `12` and `>12`
     with_units = sum(bool(_WITH_UNIT.fullmatch(word)) for word in others)
     if with_units > _FEW_WORDS:
         return True
@@ -324,6 +342,17 @@ def _is_ticked(parts: Parts) -> bool:
     return are_ticked_lists(cells)
 
 
-def _tally(frame: Frame, at: int, people: Array | None) -> Counter[str]:
-    words, cells = frame.words(at)
-    return Counter(dict(zip(words, people_with_each(cells, people).tolist(), strict=True)))
+def _tallies(parts: Parts, people: dict[Frame, Array]) -> list[Counter[str]]:
+    """For each file, how many people have each word, but for those counted in an earlier file."""
+    count = 1 + max(people[frame].max(initial=0) for frame, _ in parts)
+    keys: dict[str, int] = {}
+    tallies, counted = [], np.empty(0, int)
+    for frame, at in parts:
+        words, cells = frame.words(at)
+        word, person = np.divmod(np.unique(cells.astype(int) * count + people[frame]), count)
+        key = np.array([keys.setdefault(level_key(text), len(keys)) for text in words], int)
+        pairs = key[word] * count + person
+        new = np.bincount(word[~np.isin(pairs, counted)], minlength=len(words))
+        tallies.append(Counter(dict(zip(words, new.tolist(), strict=True))))
+        counted = np.append(counted, pairs)
+    return tallies

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers import strays
-from fedsc.readers.cells import ANSWERS, BLANK, COMMA, LIMIT, TEXT, as_text, is_gap, number
+from fedsc.readers.cells import ANSWERS, BLANK, COMMA, LIMIT, NA, TEXT, as_text, is_gap, number
 from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column
 from fedsc.readers.decimals import settle_marks, ticked_columns
 from fedsc.readers.ids import people_with_each
-from fedsc.readers.levels import UNKNOWN, answers_among, level_codes
+from fedsc.readers.levels import GAP, UNKNOWN, answers_among, level_codes
 from fedsc.readers.names import level_key, listed, natural
 from fedsc.readers.source import Frame, taken
 
@@ -91,11 +91,14 @@ class Encoder:
     def _category(self, at: int, column: Column) -> Array:
         words, cells = self.frame.words(at)
         codes = level_codes(words, column)
-        if (codes == UNKNOWN).any():  # the levels may be the codes behind the file's labels
-            behind = self.frame.numbers(at)[np.unique(cells, return_index=True)[1]]
+        behind = self.frame.numbers(at)[np.unique(cells, return_index=True)[1]]
+        is_label = np.isfinite(behind)
+        is_label[is_label] = [not number(words[word]) for word in np.flatnonzero(is_label)]
+        if is_label.any():  # the declaration may list the codes behind the labels
             by_code = level_codes(as_text(behind), column)
-            is_labelled = np.isfinite(behind) & [not number(word) for word in words]
-            codes = np.where((codes == UNKNOWN) & is_labelled, by_code, codes)
+            is_by_label = (codes[is_label] >= 0).any()
+            fits = by_code == GAP if is_by_label else by_code != UNKNOWN
+            codes = np.where(is_label & fits & ~np.isin(words, column.missing), by_code, codes)
         is_typed = (codes >= 0) & np.not_equal(words, "")
         shares_level = is_typed & (np.bincount(codes[is_typed], minlength=1)[codes * is_typed] > 1)
         respelled = shares_level & ~np.isin(words, column.levels)
@@ -122,7 +125,8 @@ class Encoder:
     def _number(self, at: int, column: Column) -> Array:
         values = self.frame.numbers(at).copy()
         self._not_numbers(at, column, np.isinf(values))
-        coded = np.isin(values, np.array(column.missing_numbers, values.dtype))
+        codes = [stored for code in column.missing_numbers for stored in _as_stored(code)]
+        coded = np.isin(values, codes)
         self._count(column, "missing code(s) as gaps", coded)
         values[coded | np.isinf(values)] = np.nan
         if column.blank_value is not None:
@@ -133,7 +137,7 @@ class Encoder:
             if (limit := getattr(column, end)) is not None:
                 self._fault(
                     at,
-                    is_beyond(values, limit),
+                    np.logical_and.reduce([is_beyond(values, end) for end in _as_stored(limit)]),
                     f"which is {side} its declared {end} of {limit:g}{f' {column.unit}'.rstrip()}; "
                     "correct it or its unit, list it under missing, or widen the range",
                 )
@@ -151,6 +155,9 @@ class Encoder:
         frame, places = self.frame, list(columns)
         if not places:
             return
+        for at, column in columns.items():
+            if not all(found and not found.form for found in map(number, column.missing)):
+                self._drop_codes(at, column)
         for index in np.flatnonzero(frame.column_forms[places] & TEXT):
             self._read_words(places[index], columns[places[index]])
         for at in ticked_columns(frame, places) if self.reading.options.decimal == "auto" else ():
@@ -164,13 +171,23 @@ class Encoder:
         for at, cells, text in settle_marks(frame, places):
             self._fault(at, cells, text)
 
+    def _drop_codes(self, at: int, column: Column) -> None:
+        """Those that are typed as declared, before anything is made of a mark or a value label."""
+        assert self.frame.forms is not None
+        words, cells = self.frame.words(at)
+        codes = set(map(level_key, column.missing))
+        coded = np.array([level_key(word) in codes for word in words], bool)[cells]
+        self.frame.values[coded, at], self.frame.forms[coded, at] = np.nan, NA
+        self._count(column, "missing code(s) as gaps", coded)
+
     def _read_words(self, at: int, column: Column) -> None:
         frame = self.frame
         assert frame.forms is not None
         records = np.flatnonzero(frame.forms[:, at] == TEXT)
         words, cells = frame.words(at, records)
-        missing = set(map(level_key, column.missing))
-        kinds, values, forms = zip(*(_meaning(word, missing) for word in words), strict=True)
+        if not words:
+            return
+        kinds, values, forms = zip(*map(_meaning, words), strict=True)
         frame.forms[records, at] = np.array(forms, np.uint8)[cells]
         if set(kinds) == {"gap"}:
             return
@@ -226,18 +243,24 @@ class Encoder:
         return self.reading.declare(plain, type="category", levels=tuple(levels[:_MOST_LISTED]))
 
 
-def _meaning(word: str, missing: set[str]) -> tuple[str, float, int]:
+def _meaning(word: str) -> tuple[str, float, int]:
     """What kind of cell it is among numbers, with its value and its form."""
     if not word:  # it held nothing but unusual spaces
         return "gap", np.nan, BLANK
     key, found = level_key(word), number(word)
-    if is_gap(word) or key in missing:
+    if is_gap(word):
         return "gap", np.nan, TEXT
     if found and found.form & LIMIT:
         return "upper limit" if word[0] in "<≤" else "lower limit", *found
     if found:
         return "number", *found
     return ("answer", ANSWERS[key], 0) if answers_among([key]) else ("word", np.nan, TEXT)
+
+
+def _as_stored(value: float) -> list[float]:
+    """A file may have held it in single precision."""
+    is_whole = float(value).is_integer()
+    return [value] if is_whole else [value, float(np.float32(value))]
 
 
 def _count_values(matrix: Array, columns: Sequence[Column]) -> Array:

@@ -75,8 +75,9 @@ def settle_gaps(points: Points, file: Matched, means: Array | None) -> tuple[Poi
 def _contiguous(points: Array, is_ours: bool) -> Array:
     """A run of a table's columns is closed up where it lies, to save the memory of a copy."""
     whole = points.base
-    is_run = isinstance(whole, np.ndarray) and whole.flags.c_contiguous and whole.ndim == 2
-    if points.flags.c_contiguous or not (is_ours and is_run and points.strides == whole.strides):
+    if points.flags.c_contiguous or not is_ours or not isinstance(whole, np.ndarray):
+        return np.ascontiguousarray(points)
+    if not whole.flags.c_contiguous or points.strides != whole.strides:
         return np.ascontiguousarray(points)
     closed = whole.reshape(-1)[: points.size].reshape(points.shape)
     step = 1 + 2**16 // points.shape[1]

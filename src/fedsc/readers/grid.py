@@ -23,6 +23,7 @@ class Grid:
     starts: Array  # where each row begins among the cells
     lengths: Array  # how many cells each row has
     delimiter: str = ""  # none in a sheet
+    stored: Array | None = None  # a sheet's own numbers, rows × columns; NaN for other cells
 
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[str]]) -> "Grid":

@@ -17,13 +17,14 @@ HEAD = 200  # rows in which the header is looked for, after a tool's own lines
 _PROBED = 60  # columns that are looked at where no names are known
 _SEARCHED = 200_000  # cells in which known names are looked for, beyond the first rows
 _HEADINGS = ("gene", "genes", "geneid", "feature", "probe", "protein", "symbol", "id ref")
+_ERROR_OF_A_SHEET = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 Head = dict[int, list[str]]  # the first cells of the first rows that are not empty
 
 
 def is_marked(start: str) -> bool:
     """Whether a row starts as tools start their own lines."""
-    return start.startswith(("#", "!")) and not start.startswith("#N/A")
+    return start.startswith(("#", "!")) and not _ERROR_OF_A_SHEET.match(start)
 
 
 def head_of(grid: Grid) -> Head:
@@ -49,8 +50,9 @@ def row_with_names(grid: Grid, head: Head, reading: Reading) -> int | None:
     for count, row in enumerate(head if reading.known else ()):
         cells = list(filter(None, grid.row(row)))
         matches, expected = reading.matches(cells), len(reading.expected)
-        is_title = len(cells) == 1 and expected > 1
-        if not is_title and (2 * matches >= expected or 2 * matches > len(cells)):
+        # A name in the first cell alone may be a title, or start a feature's own row.
+        is_alone = expected > 1 and matches == reading.matches(cells[:1])
+        if not is_alone and (2 * matches >= expected or 2 * matches > len(cells)):
             return row
         searched += 0 if is_marked(head[row][0]) else len(cells)
         if count >= 5 and searched > _SEARCHED:

@@ -11,11 +11,11 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array
 from fedsc.readers import strays
-from fedsc.readers.cells import BLANK, POINT, number, trimmed
+from fedsc.readers.cells import BLANK, number, trimmed
 from fedsc.readers.grid import Grid
 from fedsc.readers.header import Head, guessed_header, head_of, is_marked, row_with_names
 from fedsc.readers.limits import check_size
-from fedsc.readers.names import counted, unmarked
+from fedsc.readers.names import counted, named_like_id, unmarked
 from fedsc.readers.source import Frame, Reading
 from fedsc.readers.tabular import oriented
 
@@ -28,14 +28,14 @@ def find_table(grid: Grid, reading: Reading) -> Frame:
     if next(iter(head.values()))[0] in ("#1.2", "#1.3"):
         return _gct(grid, list(head), reading)
     is_list = grid.lengths.max() == 1 and not any(number(cells[0]) for cells in head.values())
+    is_list &= 2 * len({cells[0] for cells in head.values()}) > len(head)  # else, a category
     if is_list and len(reading.expected) != 1:  # a name on each line is enough to define a study
         names = list(filter(None, trimmed(grid.take(np.arange(len(grid.starts)), 0))))
         return _frame(grid, names, len(grid.starts), reading)
 
     header, doubted = _header(grid, head, reading)
     if header is None:
-        start = next((row for row, cells in head.items() if not is_marked(cells[0])), min(head))
-        start = _first_after_preamble(grid, start)
+        start = _first_record(grid, head)
         frame = _frame(grid, None, start, reading)
     else:
         start = header
@@ -79,9 +79,14 @@ def _header(grid: Grid, head: Head, reading: Reading) -> tuple[int | None, list[
     return header, [row for row in above if sum(map(bool, map(number, head[row]))) > most]
 
 
-def _first_after_preamble(grid: Grid, first: int) -> int:
-    """Without a header, rows of bare delimiters above the first filled one are records too."""
-    while first and grid.delimiter and grid.lengths[first - 1] > 1 and not any(grid.row(first - 1)):
+def _first_record(grid: Grid, head: Head) -> int:
+    """Without a header, only a tool's own lines are skipped. An id may start as they do."""
+
+    def is_record(cells: list[str]) -> bool:
+        return not is_marked(cells[0]) or 2 * sum(map(bool, map(number, cells))) >= len(cells)
+
+    first = next((row for row, cells in head.items() if is_record(cells)), min(head))
+    while first and grid.lengths[first - 1] > 1 and not any(grid.row(first - 1)):
         first -= 1
     return first
 
@@ -98,14 +103,27 @@ def _names(grid: Grid, header: int) -> list[str]:
     # R leaves out the ids' name. Rows that end in a delimiter are a cell longer too.
     longer = below[lengths == len(names) + 1]
     filled = sum(map(bool, trimmed(grid.take(longer, len(names)))))
-    if 2 * filled <= len(below):
+    if 2 * filled <= len(below) and not _start_with_row_names(grid, longer, names[0]):
         return names
     if filled < len(longer) or (lengths == len(names)).any():
         raise InputError(
-            f"most rows have one cell more than the header in row {header + 1}, but not all; give "
-            "the header a name for each column, also for the ids, and each row all its cells"
+            f"rows have one cell more than the header in row {header + 1}; give the header a name "
+            "for each column, also for the ids, and each row as many cells"
         )
     return ["", *names]
+
+
+def _start_with_row_names(grid: Grid, rows: Array, first_name: str) -> bool:
+    """Whether R may have written these rows, although their last cells are empty."""
+    if (
+        not grid.delimiter.isspace()
+        or len(rows) < 10
+        or not first_name
+        or named_like_id(first_name)
+    ):
+        return False
+    starts = trimmed(grid.take(rows, 0))
+    return all(map(str.isdecimal, starts)) and len(set(starts)) == len(starts)
 
 
 def _frame(grid: Grid, header: list[str] | None, start: int, reading: Reading) -> Frame:
@@ -119,13 +137,16 @@ def _frame(grid: Grid, header: list[str] | None, start: int, reading: Reading) -
             "contain the delimiter, or remove those of columns that the rows lack"
         )
     values, forms = grid.numbers(rows, width, by_column=reading.options.features_in_rows)
-    if not grid.delimiter:
-        forms &= ~np.uint8(POINT)  # a sheet's own numbers say nothing about those in its text
+    if grid.stored is not None:  # they have no mark or unit, however the sheet shows them
+        stored = grid.stored[rows, :width]
+        is_number = np.isfinite(stored)
+        values[is_number], forms[is_number] = stored[is_number], 0
     misfits = strays.of_other_lengths(grid, rows, forms)
     is_misfit = np.isin(rows, list(misfits))
     is_empty = (np.bitwise_and.reduce(forms, axis=1) == BLANK) & ~is_misfit
     is_empty_line = is_empty & (grid.lengths[rows] == 1) & (width > 1)
-    if reading.expected and all(column.blank for column in reading.expected):
+    has_ids = reading.options.id_column or any(column.role == "id" for column in reading.declared)
+    if reading.expected and all(column.blank for column in reading.expected) and not has_ids:
         is_empty = is_empty_line  # such a row says that nothing was ticked
 
     frame = Frame(

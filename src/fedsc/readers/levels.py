@@ -40,7 +40,11 @@ def _answer_codes(levels: Sequence[str]) -> dict[str, int]:
     codes = {ANSWERS[key]: code for code, key in enumerate(keys) if key in answers}
     is_clear = len(codes) == sum(key in answers for key in keys) == 2
     if is_clear and (len(levels) == 2 or answers == set(NO_YES)):
-        return {word: codes[answer] for word, answer in ANSWERS.items()}
+        are_letters = all(len(key) == 1 and key.isalpha() for key in answers)  # F is not N
+        words = (
+            word for word in ANSWERS if not (are_letters and len(word) == 1 and word.isalpha())
+        )
+        return {word: codes[ANSWERS[word]] for word in words}
     return {}
 
 

@@ -42,13 +42,13 @@ class Matched:
             self.features, self.unclustered = encoder.encode(columns.features, columns.unclustered)
             self.faults = encoder.faults
 
-    def count_people(self, records: Array) -> int:
-        """Among the records that are marked. Without donors, ids may repeat."""
+    def people_among(self, records: Array) -> set[object]:
+        """Those behind the marked records. Without donors, ids may repeat, also between files."""
         if self.people is not None:
-            return len(set(self.people[records].tolist()))
+            return set(self.people[records].tolist())
         if self.id_column:
-            return len({self.id_column[1][record] for record in np.flatnonzero(records)})
-        return int(records.sum())
+            return {self.id_column[1][record] for record in np.flatnonzero(records)}
+        return {(self, record) for record in np.flatnonzero(records)}
 
     def _role(self, role: str, name: str | None, flag: str) -> NamedColumn | None:
         """The column that an option, or else the declaration, gives a role."""
@@ -137,7 +137,7 @@ class Matched:
     def _match_by_position(self, wanted: list[str], is_numbered: bool) -> None:
         frame = self.frame
         if len(self.free) > len(wanted) and frame.cells:
-            worded = [at for at in self.free if not self._has_numbers(at)]
+            worded = [at for at in self.free if self._has_only_words(at)]
             self._skip(worded, "skipped non-numeric")
         if len(self.free) != len(wanted):
             raise InputError(
@@ -154,13 +154,18 @@ class Matched:
                 "used; make sure that its columns are in the same order"
             )
 
-    def _has_numbers(self, at: int) -> bool:
-        is_plain = np.isfinite(self.frame.numbers(at)).any()
-        return bool(is_plain) or any(map(number, self.frame.words(at)[0]))
+    def _has_only_words(self, at: int) -> bool:
+        if np.isfinite(self.frame.numbers(at)).any():
+            return False
+        words = self.frame.words(at)[0]
+        return any(words) and not any(map(number, words))
 
     def _point_out_donors(self) -> None:
         frame = self.frame
+        ignored = {column.name for column in self.columns.having("ignore")}
         for name in filter(named_like_donor, [*frame.annotations, *self.free.values()]):
+            if name in ignored and self.reading.in_python:  # as `predict` ignores the donors
+                continue
             own = frame.annotations.get(name)
             text = frame.text(frame.names.index(name)) if own is None else as_text(own)
             if len(set(text)) < frame.records:
@@ -175,7 +180,7 @@ class Matched:
             if column and len(rows := np.flatnonzero(np.isfinite(self.frame.numbers(column)))):
                 raise InputError(  # the header may have shifted
                     f"{self.frame.where(rows[0], column)} holds a number, but the column has no "
-                    f"name; name it, or give --ignore-columns {column + 1}"
+                    f"name; name it, or give --ignore-columns {self.frame.column_number(column)}"
                 )
             del self.free[column]
             self.reading.notes.append("skipped an unnamed column")

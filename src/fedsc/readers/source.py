@@ -156,12 +156,13 @@ class Frame:
     def row_number(self, record: int) -> int:
         return 1 + int(record if self.rows is None else self.rows[record])
 
+    def column_number(self, column: int) -> int:
+        return column + 1 if self.column_numbers is None else int(self.column_numbers[column])
+
     def where(self, record: int, column: int) -> str:
         if self.place:
             return self.place(record, column)
-        name = self.names[column]
-        if not name and self.column_numbers is not None:
-            return f"row {self.row_number(record)}, column {self.column_numbers[column]}"
+        name = self.names[column] or self.column_number(column)
         return f"row {self.row_number(record)}, column {name!r}"
 
     def numbers(self, column: int) -> Array:
@@ -210,11 +211,11 @@ class Frame:
         )
 
     def find(self, name: str) -> list[int]:
-        """The columns that an option names, or numbers from 1."""
+        """The columns that an option names, or numbers from 1 as the file does."""
         found = [column for column, other in enumerate(self.names) if other == name]
         found = found or [c for c, other in enumerate(self.names) if loose(other) == loose(name)]
-        if not found and name.isdecimal() and 1 <= int(name) <= len(self.names):
-            return [int(name) - 1]
+        if not found and name.isdecimal():
+            found = [at for at in range(len(self.names)) if self.column_number(at) == int(name)]
         return found or list(find_all(self.names, [name])[0].values())
 
     def column_named(self, name: str) -> NamedColumn | None:

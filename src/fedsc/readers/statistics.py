@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from fedsc.errors import InputError
-from fedsc.readers.cells import cell_text
+from fedsc.readers.cells import as_text, cell_text
 from fedsc.readers.limits import check_size
+from fedsc.readers.names import find_all
 from fedsc.readers.source import Frame, Reading
 from fedsc.readers.tabular import oriented
 from fedsc.readers.typed import as_column, typed_frame
@@ -26,7 +27,7 @@ _DATE_FORMATS = re.compile(
 
 
 def read(path: Path, reading: Reading) -> Frame:
-    data, formats, labels = _load(path, reading.options.encoding)
+    data, formats, labels = _load(path, reading)
     columns = {}
     for name, values in data.items():
         column = as_column(values)
@@ -59,7 +60,7 @@ def read(path: Path, reading: Reading) -> Frame:
     return frame
 
 
-def _load(path: Path, encoding: str | None) -> tuple[dict[str, Any], ...]:
+def _load(path: Path, reading: Reading) -> tuple[dict[str, Any], ...]:
     """Each variable's values, its format, and the labels of its values."""
     try:
         import pyreadstat
@@ -70,6 +71,7 @@ def _load(path: Path, encoding: str | None) -> tuple[dict[str, Any], ...]:
         ) from None
     suffix = path.suffix.lower()[1:]
     load = getattr(pyreadstat, "read_" + {"zsav": "sav", "xpt": "xport"}.get(suffix, suffix))
+    encoding = reading.options.encoding
     given: dict[str, Any] = {"output_format": "dict"}
     try:
         if encoding and suffix != "por":  # a portable file carries its own table of characters
@@ -84,6 +86,13 @@ def _load(path: Path, encoding: str | None) -> tuple[dict[str, Any], ...]:
         raise InputError(
             f"its text cannot be decoded ({error}); give the right --encoding, such as cp1252"
         ) from None
+    # A file's own missing codes are gaps, and not what the declaration says of blanks.
+    blanks = find_all(list(data), [column.name for column in reading.declared if column.blank])[0]
+    if blanks and suffix not in ("por", "xpt"):
+        coded = load(str(path), user_missing=True, **given)[0]
+        for name in (list(data)[at] for at in blanks.values()):
+            pairs = zip(as_text(data[name]), as_text(coded[name]), strict=True)
+            data[name] = [value or ("NA" if code else "") for value, code in pairs]
     labels = about.variable_value_labels
     # SAS keeps the labels in a catalog beside the data.
     for catalog in (path.with_name("formats.sas7bcat"), path.with_suffix(".sas7bcat")):

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from fedsc.readers.grid import Grid
 from fedsc.readers.names import counted, loose
 from fedsc.readers.source import Frame
 
-_TOTAL = re.compile(r"(grand |sub ?)?(total[a-z]*|sum|summe|gesamt|all|mean|average|avg)\b.*")
+_TOTAL = re.compile(
+    r"(grand |sub ?)?(total[a-z]*|sum|summe|gesamt|all|mean|median|average|avg)\b.*"
+)
 _PROBED = 60  # columns that are added up
 _MOST_NAMED = 10
 
@@ -52,8 +54,8 @@ def of_other_lengths(grid: Grid, rows: Array, forms: Array) -> Strays:
 
 
 def remarks_and_totals(frame: Frame) -> Strays:
-    """Rows with one cell that is unlike an id, and closing rows of sums or means."""
-    assert frame.forms is not None and frame.rows is not None
+    """Rows with one cell that is unlike an id, and closing rows that sum up the others."""
+    assert frame.forms is not None and frame.rows is not None and frame.cells is not None
     if frame.records < 2 or len(frame.names) < 2:
         return {}
     is_lone = np.bitwise_and.reduce(frame.forms[:, 1:], axis=1) == BLANK
@@ -65,8 +67,11 @@ def remarks_and_totals(frame: Frame) -> Strays:
         for record, word in zip(lone, frame.text(0, lone), strict=True):
             if _shape(word) not in usual and not frame.reading.is_value(word):
                 found[int(frame.rows[record])] = f"has nothing but {word!r:.40}"
+    first = trimmed(frame.cells(0, np.arange(min(len(frame.names), _PROBED))))
+    if set(first) - {""} == {"-"}:
+        found[int(frame.rows[0])] = "has nothing but dashes"
     for record in _totals(frame, others):
-        found[int(frame.rows[record])] = "holds the sums or means of the other rows"
+        found[int(frame.rows[record])] = "sums up the other rows"
     return found
 
 
@@ -75,12 +80,27 @@ def mostly_words(frame: Frame, words: Array, values: Array) -> Strays:
     suspects = np.flatnonzero(words > values)
     if frame.rows is None or not len(suspects) or 2 * len(suspects) > frame.records:
         return {}
+    for record in suspects[:_MOST_NAMED]:
+        _refuse_another_header(frame, record)
     starts = frame.text(0, suspects)
     return {
         int(frame.rows[record]): "has words where the other rows have values"
         for record, start in zip(suspects, starts, strict=True)
         if not re.search(r"\d", start) or start == frame.names[0]  # else it has an id
     }
+
+
+def _refuse_another_header(frame: Frame, record: int) -> None:
+    """To skip it would put the cells below it under the wrong names."""
+    assert frame.cells is not None
+    cells = list(map(loose, trimmed(frame.cells(record, np.arange(len(frame.names))))))
+    names = list(map(loose, frame.names))
+    if cells != names and 2 * len({*cells} & {*names} - {""}) >= len({*names} - {""}):
+        row = frame.row_number(record)
+        raise InputError(
+            f"row {row} has the columns' names too, but not as the header has them. If it is the "
+            f"header, give --header {row}; if tables were joined, put their columns in one order"
+        )
 
 
 def refuse(frames: Sequence[tuple[str, Strays]], skipped: Sequence[str]) -> None:
@@ -113,22 +133,28 @@ def _shape(word: str) -> tuple[bool, bool, bool]:
 
 def _totals(frame: Frame, records: Array) -> Array:
     """The closing rows, from the first that is named like a total and holds one."""
-    closing = records[-10:]
+    values, closing = frame.values[:, :_PROBED], records[-10:]
     for record, name in zip(closing, frame.text(0, closing), strict=True):
         above = records[records < record]
-        if len(above) and _TOTAL.fullmatch(loose(name)) and not frame.reading.matches([name]):
-            if _is_total(frame.values[record, :_PROBED], frame.values[above, :_PROBED]):
+        is_named = _TOTAL.fullmatch(loose(name)) and not frame.reading.matches([name])
+        if is_named and len(above):
+            if _sums_up(values[record], values[above], (np.ma.sum, np.ma.mean, np.ma.median)):
                 below = records[records >= record]
                 # Rows such as `SD` follow a total, but an id with a digit starts a record.
                 return below[[n == name or not re.search(r"\d", n) for n in frame.text(0, below)]]
             frame.reading.notes.append(f"kept the row {name!r}, which is no total of the others")
+    if len(records) > 10:  # sums need no name to be known
+        last, above = values[records[-1]], records[:-1]
+        is_large = last > 2 * np.fmax.reduce(abs(values[above[:1000]]), axis=0)
+        if is_large.sum() > 1 and _sums_up(last, values[above], (np.ma.sum,)):
+            return records[-1:]
     return records[:0]
 
 
-def _is_total(row: Array, others: Array) -> bool:
-    """Whether most of the row's numbers are the others' sums or means, but for rounding."""
+def _sums_up(row: Array, others: Array, summaries: Sequence[Callable[..., Array]]) -> bool:
+    """Whether most of the row's numbers are such summaries of the others, but for rounding."""
     total, columns = row[np.isfinite(row)], np.ma.masked_invalid(others[:, np.isfinite(row)])
     digits = next((d for d in range(7) if np.array_equal(total.round(d), total)), 7)
-    made = np.ma.stack([columns.sum(axis=0), columns.mean(axis=0)]).filled(0)
+    made = np.ma.stack([summary(columns, axis=0) for summary in summaries]).filled(0)
     fits = np.isclose(total, made, 0.002, 0.7 * 10.0**-digits).any(axis=0)
     return bool(len(fits) and fits.mean() > 0.75)

@@ -247,7 +247,7 @@ def _groups(
     if names is None:
         return None
     names = names[usable]
-    unknown = np.isin(names, list(filter(is_gap, set(names.tolist()))))
+    unknown = np.isin(names, ["none", *filter(is_gap, set(names.tolist()))])
     if unknown.any():
         record = ids[places[np.argmax(unknown)]]
         raise InputError(f"the record {record!r} has no {what}; fill in the {what} column")

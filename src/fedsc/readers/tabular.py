@@ -34,6 +34,9 @@ def oriented(frame: Frame, described: int = 0) -> Frame:
     reading = frame.reading
     is_blank = np.bitwise_and.reduce(frame.forms, axis=0) == BLANK
     places = np.flatnonzero(~is_blank | np.fromiter(map(bool, frame.names), bool))
+    is_by_position = reading.expected and reading.expected[0].name != "feature 1"
+    if len(places) and not frame.named and (is_by_position or reading.options.features_in_rows):
+        places = np.arange(places[0], places[-1] + 1)  # a blank one between others has its place
     frame = frame.of_columns(places)
     if frame.rows is not None:
         frame.strays |= strays.remarks_and_totals(frame)
@@ -61,14 +64,20 @@ def _turned(frame: Frame, places: Array, side: int | None, about: Array) -> Fram
     options, forms, cells = frame.reading.options, frame.forms, frame.cells
     assert forms is not None and cells is not None
     ignored, kept = set(map(loose, options.ignore_columns)), set(map(loose, options.keep_columns))
-    has_numbers = np.isfinite(frame.values).any(axis=0)
+    with_numbers = np.flatnonzero(np.isfinite(frame.values).any(axis=0) & ~about)
+
+    def describes_features(column: int) -> bool:
+        """Whether it lies beside the records, and is mostly words that no record could have."""
+        if not len(with_numbers) or with_numbers[0] <= column <= with_numbers[-1]:
+            return False
+        words = frame.text(column, np.arange(min(50, frame.records)))
+        return 2 * sum(not frame.reading.is_value(word) for word in words) > len(words)
 
     def is_record(column: int) -> bool:
         key = loose(frame.names[column])
         if key in kept:
             return True
-        is_text = not has_numbers[column] and _is_worded(frame, column)
-        return not (about[column] or key in ignored or is_text)
+        return not (about[column] or key in ignored or describes_features(column))
 
     columns = [column for column in range(len(places)) if column != side]
     records = np.array(list(filter(is_record, columns)), int)
@@ -94,6 +103,7 @@ def _turned(frame: Frame, places: Array, side: int | None, about: Array) -> Fram
         named=side is not None,
         turned=True,
         rows=None,
+        column_numbers=None,
         empty_rows=(),
         coded=(),
         dates=(),

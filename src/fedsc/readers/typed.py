@@ -20,6 +20,7 @@ def typed_frame(names: list[str], columns: Sequence[pa.ChunkedArray], reading: R
     numeric = {kind for kind in set(types) if any(test(kind) for test in _NUMBERS)}
     values = np.empty((len(columns), records), np.float32 if numeric == {pa.float32()} else float)
     forms = np.zeros(values.shape, np.uint8)
+    text = cache(lambda at: _strings(columns[at]))
     for at, column in enumerate(columns if records else ()):
         if column.type in numeric:
             values[at] = column.cast(pa.float64(), safe=False).to_numpy()
@@ -27,7 +28,7 @@ def typed_frame(names: list[str], columns: Sequence[pa.ChunkedArray], reading: R
             forms[at, unread] = np.where(np.isnan(values[at, unread]), BLANK, TEXT)
             values[at, unread] = np.nan
         else:
-            parsed = NumberParser(1).parse(_strings(column))
+            parsed = NumberParser(1).parse(text(at))
             values[at], forms[at] = parsed[0].ravel(), parsed[1].ravel()
 
     @cache
@@ -37,7 +38,9 @@ def typed_frame(names: list[str], columns: Sequence[pa.ChunkedArray], reading: R
     def cells(rows: Any, places: Any) -> pa.Array:
         if np.ndim(places):
             return all_cells().take(places * records + rows)
-        return _strings(columns[places].take(rows))
+        if types[places] in numeric:
+            return _strings(columns[places].take(rows))
+        return text(places).take(rows)
 
     def having(*tests: Callable[[pa.DataType], bool]) -> set[str]:
         return {names[at] for at, kind in enumerate(types) if any(test(kind) for test in tests)}
@@ -69,7 +72,7 @@ def _strings(column: pa.ChunkedArray) -> pa.Array:
     cells = column.combine_chunks()
     if pa.types.is_dictionary(cells.type):
         cells = _strings(pa.chunked_array([cells.dictionary])).take(cells.indices)
-    elif cells.type == pa.large_string() or pa.types.is_integer(cells.type):
+    elif cells.type in (pa.large_string(), pa.string_view()) or pa.types.is_integer(cells.type):
         cells = cells.cast(pa.string())
     elif cells.type != pa.string():
         cells = pa.array(list(map(cell_text, cells.to_pylist())), pa.string())
