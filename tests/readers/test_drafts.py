@@ -213,6 +213,13 @@ def test_each_column_is_shown_as_pandas_would_sum_it_up(fedsc, labs, command):
     assert re.search(r"sex +feature +category +180 +0 +F 60, M 120", text)
 
 
+def test_files_that_hardly_agree_still_get_a_draft_to_edit(fedsc, labs):
+    labs().to_csv("a.csv", index=False)
+    labs(**dict.fromkeys("uvwxz", (1.5, 2.5))).to_csv("b.csv", index=False)
+    assert "a.csv: lacks 5 of the 8 features" in fedsc("columns a.csv b.csv --out c.csv")
+    assert len(read_columns(Path("c.csv")).features) == 8
+
+
 def test_a_draft_never_replaces_an_edited_one(fedsc, labs):
     labs().to_csv("a.csv", index=False)
     for _ in range(2):

@@ -37,7 +37,7 @@ class FederatedEstimator(MethodEstimator):
         Sets `labels_` and `confidence_`, laid out like X, `n_clusters_`, `uplink_bits_` and
         `downlink_bits_`, and for data frames `feature_names_in_`. The label -1 means unassigned.
         """
-        devices, notes = by_name(X), Notes()
+        devices = by_name(X)
         donors = (
             dict.fromkeys(devices)
             if groups is None
@@ -47,20 +47,10 @@ class FederatedEstimator(MethodEstimator):
             raise InputError(
                 "groups must have one entry for each device of X, under the same names"
             )
-        tables, table, columns = {}, None, None
-        with notes.collect_and_warn():
-            if not self._is_read_by_name or not any(map(column_names, devices.values())):
-                columns = shared_columns(devices, notes)
-            if self._is_read:
-                tables = self._read(devices, donors, getattr(self, "columns", None))
-                table = next(iter(tables.values())).columns
-            elif hasattr(self, "kind"):
-                refuse_words(devices)
-        if table:
-            if self._is_read_by_name and any(map(column_names, devices.values())):
-                columns = _as_given(table, devices)
-            devices = {name: read.points for name, read in tables.items()}
-            donors = {name: donors_of(read, donors[name]) for name, read in tables.items()}
+        tables, columns = self._read_for_fit(devices, donors)
+        table = next(iter(tables.values())).columns if tables else None
+        for name, read in tables.items():
+            devices[name], donors[name] = read.points, donors_of(read, donors[name])
         round_ = Round(*self._start(**self._settings_for(table)))
         self._check(devices)
         try:
@@ -94,6 +84,22 @@ class FederatedEstimator(MethodEstimator):
     def _is_read_by_name(self) -> bool:
         """With `levels`, even a data frame is a matrix that is already encoded."""
         return self._is_read and getattr(self, "levels", None) is None
+
+    def _read_for_fit(
+        self, devices: Mapping[str, Any], donors: Mapping[str, Any]
+    ) -> tuple[dict[str, Table], list[Any] | None]:
+        """The devices' tables, if they are read as such, and the names of data frames' features."""
+        notes, declared = Notes(), getattr(self, "columns", None)
+        with notes.collect_and_warn():
+            if self._is_read_by_name and any(map(column_names, devices.values())):
+                tables = self._read(devices, donors, declared)
+                return tables, _as_given(next(iter(tables.values())).columns, devices)
+            names = shared_columns(devices, notes)
+            if self._is_read:
+                return self._read(devices, donors, declared), names
+            if hasattr(self, "kind"):
+                refuse_words(devices)
+            return {}, names
 
     def _read(
         self, devices: Mapping[str, Any], donors: Mapping[str, Any], columns: Any
@@ -169,8 +175,9 @@ class FederatedEstimator(MethodEstimator):
         bounds = getattr(self, "bounds", None)
         if bounds is not None and not isinstance(bounds, Mapping):
             features = table.features
-            lists = [own.name for own in features], [own.name for own in features if not own.levels]
-            names = next((own for own in lists if len(own) == len(bounds)), table.names)
+            choices = features, [column for column in features if not column.levels], table.all
+            fitting = next((columns for columns in choices if len(columns) == len(bounds)), None)
+            names = [column.name for column in fitting] if fitting else table.names
             if len(names) != len(bounds):
                 raise InputError(
                     f"bounds has {len(bounds)} pairs; give one for each of the {len(features)} "

@@ -29,7 +29,7 @@ def settle_marks(frame: Frame, places: Sequence[int]) -> Iterator[tuple[int, Arr
     given = {"point": POINT, "comma": COMMA}.get(frame.reading.options.decimal, 0)
     column_forms = np.bitwise_or.reduce(frame.forms, axis=0)[places]
     shown = int(np.bitwise_or.reduce(column_forms)) & (POINT | COMMA)
-    if shown == (given or shown) == POINT:  # a column with points alone then needs no look
+    if shown == POINT and given != COMMA:  # then a column that shows its point needs no look
         is_clear = (column_forms & (POINT | COMMA_OR_THOUSANDS)) == POINT
         column_forms = np.where(is_clear, 0, column_forms)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -31,12 +32,12 @@ class _Part:
     at: int
     values: Array  # records × levels, or × 1 for a number
 
-    @property
+    @cached_property
     def forms(self) -> Array:
         forms = self.file.frame.forms
-        return np.zeros(len(self.values), np.uint8) if forms is None else forms[:, self.at]
+        return np.zeros(len(self.values), np.uint8) if forms is None else forms[:, self.at].copy()
 
-    @property
+    @cached_property
     def numbers(self) -> Array:
         """Without limits such as `>999`, which say what they are."""
         return np.where(self.forms & LIMIT, np.nan, self.values[:, 0])
@@ -176,7 +177,8 @@ def _flag(column: Column, parts: list[_Part]) -> Doubt | None:
     """One value and blanks, as where a box is ticked or left empty: at some site, or at all."""
     for group in () if column.blank else [parts, *([part] for part in parts)]:
         blanks = sum(np.count_nonzero(part.forms == BLANK) for part in group)
-        if blanks < RARE:
+        first = group[0].values[:100, 0]
+        if blanks < RARE or np.fmin.reduce(first) < np.fmax.reduce(first):
             continue
         filled = np.concatenate([part.values[~np.isnan(part.values[:, 0])] for part in group])
         if not len(filled) or (filled != filled[0]).any():
@@ -220,8 +222,10 @@ def _ids(column: Column, parts: list[_Part]) -> Doubt | None:
 
 def _repeated_ids(file: Matched, columns: Columns) -> Iterator[Doubt]:
     frame, reading = file.frame, file.frame.reading
-    declared = [frame.column_named(column.name) for column in columns.having("id")]
-    for name, ids in filter(None, [file.id_column, *declared]) if file.people is None else ():
+    candidates = [file.id_column]
+    if reading.options.id_column:  # the declared ids are then others
+        candidates += [frame.column_named(column.name) for column in columns.having("id")]
+    for name, ids in filter(None, candidates) if file.people is None else ():
         if have_repeats(ids) and Column(name, "ignore") not in columns.having("ignore"):
             fix = reading.declare(Column(name, "donor"))
             yield Doubt(

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedsc.errors import InputError
-from fedsc.numerics.points import Array
+from fedsc.numerics.points import Array, dense
 from fedsc.readers.cells import COMMA, LIMIT, TEXT, is_gap, number
 from fedsc.readers.columns import ANY_RARE_WORD, RARE, Column, Columns, Role
 from fedsc.readers.decimals import are_ticked_lists
@@ -37,7 +37,7 @@ from fedsc.readers.tabular import READS_OF_NO_GENE
 
 MOST_LEVELS = 50
 _FEW_WORDS = 12  # among three or more numbers, so many are still no category
-_PROBED = 2000  # of a column's distinct words
+_PROBED = 2000  # of a column's numbers, and of its distinct words
 _CLASSES = re.compile(r"labels?|class|cluster|target|truth|digit|cell ?type|leiden|louvain|batch")
 _WITH_UNIT = re.compile(r"[$€£(] ?\d[\d.,]*\)?|-?\d[\d.,]*( ?[%$€£]|-| \D{1,10}|\.\d+\D{1,10})")
 _DATE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}")
@@ -137,20 +137,23 @@ class Draft:
                 self.roles = {name: "id", **self.roles}
 
     def _people(self) -> dict[Frame, Array]:
-        """A number for each record's person: its donor, or else its id, or else its own.
+        """A number for each record's donor, or else its id. Empty if each record is a person.
 
         One name in two files is one person, since the files may be those of two visits.
         """
         names = [self.options.donor_column] if self.options.donor_column else []
         names += [n for role in ("donor", "id") for n, r in self.roles.items() if r == role and n]
-        numbers: dict[object, int] = {}
-        people = {}
-        for frame in self.frames if any(frame.cells for frame in self.frames) else ():
+        keys: list[str] = []
+        for frame in self.frames:
             column = next(filter(None, map(frame.column_named, names)), None)
-            keys = group_names(column[1]).tolist() if column else [""] * frame.records
-            found = (numbers.setdefault(key or object(), len(numbers)) for key in keys)
-            people[frame] = np.fromiter(found, int)
-        return people
+            keys += column[1] if column else [""] * frame.records
+        if not have_repeats(keys):
+            return {}
+        grouped = group_names(keys)
+        people = np.unique_inverse(grouped).inverse_indices
+        people[grouped == ""] = len(keys) + np.arange(np.count_nonzero(grouped == ""))
+        ends = np.cumsum([frame.records for frame in self.frames])
+        return dict(zip(self.frames, np.split(people, ends[:-1]), strict=True))
 
     def _column(self, index: int, needs_look: bool) -> Column:
         name = self.names[index]
@@ -197,8 +200,7 @@ class Draft:
 
     def _judged(self, name: str, parts: Parts, kept: bool) -> Column:
         words = [word for word in _words(parts) if not is_gap(word)]
-        numbers = np.unique(np.concatenate([frame.numbers(at) for frame, at in parts]))
-        numbers = numbers[np.isfinite(numbers)]
+        numbers = _numbers(parts)
         is_coded = any(frame.names[at] in frame.coded for frame, at in parts)
         if not kept:
             if any(frame.names[at] in frame.dates for frame, at in parts):
@@ -284,12 +286,21 @@ def _needs_look(frame: Frame, mixed: bool) -> Array:
     return ~np.isfinite(frame.values[:50]).any(axis=0)
 
 
+def _numbers(parts: Parts) -> Array:
+    """The distinct ones among each file's first."""
+    columns = (frame.numbers(at) for frame, at in parts)
+    return np.unique(np.concatenate([values[np.isfinite(values)][:_PROBED] for values in columns]))
+
+
 def _words(parts: Parts) -> list[str]:
     """The distinct cells that are not plainly numbers."""
     words: list[str] = []
     for frame, at in parts:
         if frame.forms is not None and frame.column_forms[at] & TEXT:
-            words += frame.words(at, np.flatnonzero(frame.forms[:, at] == TEXT))[0][:_PROBED]
+            records = np.flatnonzero(frame.forms[:, at] == TEXT)
+            words += frame.words(at, None if len(records) == frame.records else records)[0][
+                :_PROBED
+            ]
     return list(dict.fromkeys(words))
 
 
@@ -305,10 +316,12 @@ def _holds_ids(name: str, parts: Parts) -> bool:
     for frame, at in parts:
         if frame.cells is None or frame.records < fewest:
             continue
+        if (dense(frame.values[:MANY, [at]]) % 1 > 0).any():
+            continue
         values = frame.numbers(at)
         if runs_like_ids(values) and len(np.unique(values)) < len(values):
             return True
-        if (values % 1 > 0).any() or not (is_named or frame.column_forms[at] & TEXT):
+        if not (is_named or frame.column_forms[at] & TEXT) or (np.floor(values) < values).any():
             continue
         words, cells = frame.words(at)
         is_shaped = all(_CODED_ID.fullmatch(word) for word in words[:100] if not is_gap(word))
@@ -344,6 +357,9 @@ def _is_ticked(parts: Parts) -> bool:
 
 def _tallies(parts: Parts, people: dict[Frame, Array]) -> list[Counter[str]]:
     """For each file, how many people have each word, but for those counted in an earlier file."""
+    if not people:
+        found = (frame.words(at) for frame, at in parts)
+        return [Counter(dict(zip(w, np.bincount(c).tolist(), strict=True))) for w, c in found]
     count = 1 + max(people[frame].max(initial=0) for frame, _ in parts)
     keys: dict[str, int] = {}
     tallies, counted = [], np.empty(0, int)

@@ -91,7 +91,8 @@ class Encoder:
     def _category(self, at: int, column: Column) -> Array:
         words, cells = self.frame.words(at)
         codes = level_codes(words, column)
-        behind = self.frame.numbers(at)[np.unique(cells, return_index=True)[1]]
+        behind = np.empty(len(words))
+        behind[cells] = self.frame.numbers(at)
         is_label = np.isfinite(behind)
         is_label[is_label] = [not number(words[word]) for word in np.flatnonzero(is_label)]
         if is_label.any():  # the declaration may list the codes behind the labels
@@ -119,11 +120,11 @@ class Encoder:
                 f"which is none of its levels {listed(column.levels, 8)}; correct it, list it "
                 f"under missing, or {fix}",
             )
-        codes = codes[cells, None]
-        return np.where(codes < 0, np.nan, codes == np.arange(len(column.levels)))
+        is_level = codes == np.arange(len(column.levels))[:, None]
+        return np.where(codes < 0, np.nan, is_level)[:, cells].T
 
     def _number(self, at: int, column: Column) -> Array:
-        values = self.frame.numbers(at).copy()
+        values = self.frame.numbers(at)
         self._not_numbers(at, column, np.isinf(values))
         codes = [stored for code in column.missing_numbers for stored in _as_stored(code)]
         coded = np.isin(values, codes)

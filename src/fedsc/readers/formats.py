@@ -25,10 +25,12 @@ IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".pp
 
 
 @contextmanager
-def open_frame(path: Path, options: ReadOptions, columns: Columns | None = None) -> Iterator[Frame]:
+def open_frame(
+    path: Path, options: ReadOptions, columns: Columns | None, mixed: bool
+) -> Iterator[Frame]:
     """The `columns` that are expected help to find the header, and the way that a table lies."""
     path = Path(path)
-    reading = Reading(path, options, columns)
+    reading = Reading(path, options, columns, mixed=mixed)
     with reading.files:
         with explaining(path, reading.warnings):
             reader, file = _reader(path, reading)

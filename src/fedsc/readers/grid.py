@@ -44,12 +44,14 @@ class Grid:
         ends = self._chunk_ends
         chunks = np.searchsorted(ends[:-1], places, "right")
         runs = [0, *(np.flatnonzero(np.diff(chunks)) + 1), len(places)] if len(places) else []
-        parts = [pa.array([], pa.string())]
+        parts, is_ragged = [pa.array([], pa.string())], beyond.any()
         for run in (slice(*pair) for pair in pairwise(runs)):
-            chunk = self.cells.chunk(number := chunks[run.start])
-            within = places[run] - ends[number] + len(chunk)
-            parts.append(chunk.take(pa.array(within, mask=beyond[run])))
-        return pa.concat_arrays(parts).fill_null("")
+            number = chunks[run.start]
+            chunk = self.cells.chunk(number)
+            within = places[run] - (ends[number] - len(chunk))
+            parts.append(chunk.take(pa.array(within, mask=beyond[run] if is_ragged else None)))
+        cells = pa.concat_arrays(parts)
+        return cells.fill_null("") if cells.null_count else cells
 
     @cached_property
     def _chunk_ends(self) -> Array:
@@ -67,7 +69,9 @@ class Grid:
         steps = np.diff(self.starts[rows])
         stride = int(np.median(steps)) if len(steps) else width
         stride = min(max(stride, width), width + 2)
-        parser, count = NumberParser(stride), 1 + _BLOCK * (4 if by_column else 1) // stride
+        parser, count = NumberParser(stride), 1 + _BLOCK // stride
+        if by_column and count < 100:  # short stretches of many columns are slow to write
+            count *= 4
         for first in range(0, len(rows), count):
             block = slice(first, first + count)
             numbers, kinds = parser.parse(self._block(rows[block], width, stride))

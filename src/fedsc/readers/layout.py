@@ -136,7 +136,7 @@ def _frame(grid: Grid, header: list[str] | None, start: int, reading: Reading) -
             "the header has more names than any row has cells; put quotes around names that "
             "contain the delimiter, or remove those of columns that the rows lack"
         )
-    values, forms = grid.numbers(rows, width, by_column=reading.options.features_in_rows)
+    values, forms = grid.numbers(rows, width, reading.by_column)
     if grid.stored is not None:  # they have no mark or unit, however the sheet shows them
         stored = grid.stored[rows, :width]
         is_number = np.isfinite(stored)
@@ -174,6 +174,7 @@ def _gct(grid: Grid, filled: list[int], reading: Reading) -> Frame:
     counts, names = grid.row(filled[1]), grid.row(filled[2])
     features, _, columns, remarks = [*map(int, filter(None, counts)), 1, 0][:4]
     reading.options = reading.options.model_copy(update={"features_in_rows": True})
+    reading.by_column = True
     frame = _frame(grid, names, filled[2 + remarks] + 1, reading)
     if frame.records != features:
         reading.warnings.append(

@@ -66,7 +66,10 @@ def uneven_steps(values: Array) -> list[float]:
 
     A grade that nobody has, as in 0, 2, 3, makes no uneven step. The missing 0 in -1, 1, 2 does.
     """
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    values = values[np.isfinite(values)]
+    if len(set(values[:100].tolist())) > _FEW:
+        return []
+    distinct, counts = np.unique(values, return_counts=True)
     if not 1 < len(distinct) <= _FEW or (distinct != np.rint(distinct)).any():
         return []
     is_common = counts >= [2 if looks_like_code(value) else _COMMON for value in distinct]

@@ -51,9 +51,11 @@ class Reading:
         options: ReadOptions,
         columns: Columns | None = None,
         in_python: bool = False,
+        mixed: bool = False,
     ) -> None:
         self.path, self.options = path, options
         self.in_python = in_python  # then no flag can be the fix
+        self.by_column = mixed or options.features_in_rows  # how values best lie in memory
         self.expected = columns.features if columns else []
         self.declared = columns.all if columns else ()
         self.notes: list[str] = []
@@ -166,15 +168,26 @@ class Frame:
         return f"row {self.row_number(record)}, column {name!r}"
 
     def numbers(self, column: int) -> Array:
-        return dense(self.values[:, [column]]).ravel()
+        return dense(self.values[:, column : column + 1]).flatten()
 
     def text(self, column: int, records: Array | None = None) -> list[str]:
         return trimmed(self._cells(column, records))
 
     def words(self, column: int, records: Array | None = None) -> tuple[list[str], Array]:
         """The distinct texts of a column, or of some of its records, and which each cell has."""
-        found = pc.utf8_trim_whitespace(self._cells(column, records)).dictionary_encode()
-        return trimmed(found.dictionary), found.indices.to_numpy()
+        if records is None and column in self._words:
+            return self._words[column]
+        untrimmed = self._cells(column, records).dictionary_encode()
+        found = pc.utf8_trim_whitespace(untrimmed.dictionary).dictionary_encode()
+        words = trimmed(found.dictionary), found.indices.to_numpy()[untrimmed.indices.to_numpy()]
+        if records is None:
+            self._words[column] = words
+        return words
+
+    @cached_property
+    def _words(self) -> dict[int, tuple[list[str], Array]]:
+        """Of whole columns, which both a draft and the reading ask for."""
+        return {}
 
     def _cells(self, column: int, records: Array | None) -> pa.Array:
         records = np.arange(self.records) if records is None else records

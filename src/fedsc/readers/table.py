@@ -91,7 +91,8 @@ def read_tables(
     stray_rows = []
     for group in [paths] if together else ([path] for path in paths):
         with ExitStack() as opened:
-            frames, drafted = _opened(opened, group, options, columns), columns is None
+            frames = _opened(opened, group, options, columns, mixed)
+            drafted = columns is None
             if columns is None:
                 columns = _announced(Draft(frames, mixed, shared, site_column), not show)
             files = [Matched(frame, columns, mixed, site_column) for frame in frames]
@@ -114,19 +115,22 @@ def draft_columns(
     A header alone, or a name on each line, will also do.
     """
     with ExitStack() as opened:
-        frames = _opened(opened, paths, options, None)
+        frames = _opened(opened, paths, options, None, mixed)
         draft = Draft(frames, mixed, shared)
         has_records = any(frame.records for frame in frames)
         columns = _announced(draft, not (mixed and has_records))
-        files = [Matched(frame, columns, mixed) for frame in frames if frame.records]
+        files, lines = [], []
+        for frame in (frame for frame in frames if frame.records):
+            try:
+                files.append(Matched(frame, columns, mixed))
+            except InputError as error:  # editing the draft may be its fix
+                lines.append(str(error))
         strays.refuse([(str(f.reading.path), f.strays) for f in frames], options.skip_rows)
-        if not files:
-            return columns, []
-        if mixed:
+        if mixed and files:
             print(overview(files, columns))
-        found = _faults(files, drafted=True)
+        found = _faults(files, drafted=True) if files else []
     proposed = {doubt.proposal.name: doubt.proposal for doubt in found if doubt.proposal}
-    lines = [f"{doubt.file.frame.reading.path}: {doubt.text}" for doubt in found]
+    lines += [f"{doubt.file.frame.reading.path}: {doubt.text}" for doubt in found]
     return Columns(proposed.get(column.name, column) for column in columns), lines
 
 
@@ -138,13 +142,17 @@ def checked_tables(files: Sequence[Matched], drafted: bool, means: Array | None)
 
 
 def _opened(
-    opened: ExitStack, paths: Sequence[Path], options: ReadOptions, columns: Columns | None
+    opened: ExitStack,
+    paths: Sequence[Path],
+    options: ReadOptions,
+    columns: Columns | None,
+    mixed: bool,
 ) -> list[Frame]:
     """Without `columns`, the first file's names show where the others have theirs."""
-    first = opened.enter_context(open_frame(paths[0], options, columns))
+    first = opened.enter_context(open_frame(paths[0], options, columns, mixed))
     if columns is None and first.named and paths[1:]:
         columns = Columns(filter(None, dict.fromkeys(first.names)))
-    others = [opened.enter_context(open_frame(path, options, columns)) for path in paths[1:]]
+    others = [opened.enter_context(open_frame(path, options, columns, mixed)) for path in paths[1:]]
     return [first, *others]
 
 
@@ -233,7 +241,8 @@ def _ids(file: Matched) -> tuple[str, list[str]]:
         whence, ids = frame.ids
     else:
         return "the row numbers", list(map(str, range(frame.records + len(frame.empty_rows))))
-    if "" in ids or (file.people is None and have_repeats(ids)):
+    is_checked = file.people is not None or (file.mixed and file.id_column)  # see `doubts`
+    if "" in ids or (not is_checked and have_repeats(ids)):
         frame.reading.warnings.append(
             f"some ids from {whence} are repeated or empty; the labels keep the records' order"
         )

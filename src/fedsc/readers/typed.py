@@ -52,8 +52,12 @@ def typed_frame(names: list[str], columns: Sequence[pa.ChunkedArray], reading: R
         forms=forms.T,
         cells=cells,
         coded=having(pa.types.is_boolean, pa.types.is_dictionary),
-        dates=having(pa.types.is_temporal),
+        dates=having(pa.types.is_temporal, _is_period),
     )
+
+
+def _is_period(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", "") == "pandas.period"
 
 
 def as_column(cells: Any) -> pa.ChunkedArray:
