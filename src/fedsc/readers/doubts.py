@@ -87,7 +87,7 @@ def _of_one_unit(file: Matched, columns: Columns, drafted: bool) -> Iterator[Dou
     for value in far:
         suspects |= (points == value).sum(axis=0) > 0
     if drafted and frame.cells is not None and not frame.turned and frame.records >= 5:
-        top = np.sort(points[:50], axis=0)
+        top = np.sort(points[:20], axis=0)
         suspects |= (np.diff(top, axis=0) > 0).all(axis=0) & (top == np.rint(top)).all(axis=0)
     for column, span in columns.spans() if suspects.any() else ():
         if suspects[span.start] and not column.levels and column.name not in file.kept:

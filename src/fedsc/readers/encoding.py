@@ -93,13 +93,7 @@ class Encoder:
         codes = level_codes(words, column)
         behind = np.empty(len(words))
         behind[cells] = self.frame.numbers(at)
-        is_label = np.isfinite(behind)
-        is_label[is_label] = [not number(words[word]) for word in np.flatnonzero(is_label)]
-        if is_label.any():  # the declaration may list the codes behind the labels
-            by_code = level_codes(as_text(behind), column)
-            is_by_label = (codes[is_label] >= 0).any()
-            fits = by_code == GAP if is_by_label else by_code != UNKNOWN
-            codes = np.where(is_label & fits & ~np.isin(words, column.missing), by_code, codes)
+        codes = _with_codes_behind_labels(codes, words, behind, column)
         is_typed = (codes >= 0) & np.not_equal(words, "")
         shares_level = is_typed & (np.bincount(codes[is_typed], minlength=1)[codes * is_typed] > 1)
         respelled = shares_level & ~np.isin(words, column.levels)
@@ -138,7 +132,7 @@ class Encoder:
             if (limit := getattr(column, end)) is not None:
                 self._fault(
                     at,
-                    np.logical_and.reduce([is_beyond(values, end) for end in _as_stored(limit)]),
+                    np.logical_and.reduce([is_beyond(values, x) for x in _as_stored(limit)]),
                     f"which is {side} its declared {end} of {limit:g}{f' {column.unit}'.rstrip()}; "
                     "correct it or its unit, list it under missing, or widen the range",
                 )
@@ -242,6 +236,20 @@ class Encoder:
         levels = sorted((word for word in words if word not in column.missing), key=natural)
         plain = replace(column, low=None, high=None, transform="none")
         return self.reading.declare(plain, type="category", levels=tuple(levels[:_MOST_LISTED]))
+
+
+def _with_codes_behind_labels(
+    codes: Array, words: list[str], behind: Array, column: Column
+) -> Array:
+    """Where an SPSS file has 1 for `male`, the declaration may list either, but not a mixture."""
+    is_label = np.isfinite(behind)
+    is_label[is_label] = [not number(words[word]) for word in np.flatnonzero(is_label)]
+    if not is_label.any():
+        return codes
+    by_code = level_codes(as_text(behind), column)
+    lists_labels = (codes[is_label] >= 0).any()
+    fits = by_code == GAP if lists_labels else by_code != UNKNOWN
+    return np.where(is_label & fits & ~np.isin(words, column.missing), by_code, codes)
 
 
 def _meaning(word: str) -> tuple[str, float, int]:

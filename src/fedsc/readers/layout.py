@@ -115,12 +115,8 @@ def _names(grid: Grid, header: int) -> list[str]:
 
 def _start_with_row_names(grid: Grid, rows: Array, first_name: str) -> bool:
     """Whether R may have written these rows, although their last cells are empty."""
-    if (
-        not grid.delimiter.isspace()
-        or len(rows) < 10
-        or not first_name
-        or named_like_id(first_name)
-    ):
+    has_id_column = not first_name or named_like_id(first_name)
+    if has_id_column or not grid.delimiter.isspace() or len(rows) < 10:
         return False
     starts = trimmed(grid.take(rows, 0))
     return all(map(str.isdecimal, starts)) and len(set(starts)) == len(starts)

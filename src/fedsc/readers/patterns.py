@@ -22,7 +22,8 @@ def far_codes(values: Array, strict: bool = False) -> list[float]:
 
     One that looks like a code need not lie as far, unless `strict`.
     """
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    distinct, counts = np.unique(values, return_counts=True)
+    distinct, counts = distinct[np.isfinite(distinct)], counts[np.isfinite(distinct)]
     spans, repeats = (3, 3) if strict else (2, 2)
     for size in range(1, min(4, len(distinct) - 1)):  # there may be 997, 998 and 999
         for tail, others in (
@@ -92,7 +93,7 @@ def far_in_one_unit(points: Points) -> list[float]:
     low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     far = []
     if any(map(looks_like_code, (np.fmin.reduce(low, axis=None), np.fmax.reduce(high, axis=None)))):
-        far = far_codes(np.append(values, [0] if is_sparse else []))
+        far = far_codes(np.append(values, 0) if is_sparse else values)
     if not is_sparse and points.shape[1] <= 500:  # a code is whole among fractions
         for column in np.flatnonzero((low == np.rint(low)) != (high == np.rint(high))):
             codes = far_codes(points[:, column], strict=True)
