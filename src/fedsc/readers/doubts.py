@@ -194,9 +194,10 @@ def _flag(column: Column, parts: list[_Part]) -> Doubt | None:
             file, proposal = group[0].file, replace(column, blank=blank)
             reading = file.frame.reading
             keep = "" if reading.in_python else f", or give --keep-columns {column.name!r}"
+            where = f" at {len(group):,} sites" if len(group) > 1 else ""
             text = (
-                f"column {column.name!r} has one value and {blanks:,} empty cells, so it would "
-                f"show as 100%. If an empty cell means {blank}, {reading.declare(proposal)}\n"
+                f"column {column.name!r} has one value and {blanks:,} empty cells{where}, so it "
+                f"would show as 100%. If an empty cell means {blank}, {reading.declare(proposal)}\n"
                 f"    If it is a gap, declare its blank as NA{keep}"
             )
             return Doubt(file, text, proposal)

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fedsc.csv_files import csv_text
 from fedsc.errors import InputError
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers import strays
 from fedsc.readers.cells import is_gap
-from fedsc.readers.columns import Columns
+from fedsc.readers.columns import Column, Columns
 from fedsc.readers.doubts import Doubt, doubts
 from fedsc.readers.draft import Draft
 from fedsc.readers.encoding import MOST_FAULTS
@@ -131,6 +132,10 @@ def draft_columns(
         found = _faults(files, drafted=True) if files else []
     proposed = {doubt.proposal.name: doubt.proposal for doubt in found if doubt.proposal}
     lines += [f"{doubt.file.frame.reading.path}: {doubt.text}" for doubt in found]
+    changed = [proposed[c.name] for c in columns if proposed.get(c.name, c) != c]
+    if changed:
+        print("The draft assumes this of the doubted columns:")
+        print(csv_text(map(Column.cells, changed)), end="")
     return Columns(proposed.get(column.name, column) for column in columns), lines
 
 
