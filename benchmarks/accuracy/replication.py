@@ -17,6 +17,7 @@ from benchmarks.common import print_row
 from fedsc import FedSCPlus, FedSCWarning
 from fedsc.methods.fed_sc_plus.model import apply_model, published
 from fedsc.numerics.points import Array
+from fedsc.readers.columns import Column, Columns
 from fedsc.sites.replication import statement
 from fedsc.sites.study import Study
 
@@ -28,8 +29,10 @@ def answers(study: Simulated, new: list[Array], verdict: str = "clear") -> list[
     fitted = FedSCPlus(random_state=0, batch="auto", **study.settings).fit(study.sites)
     model = published(fitted._server)
     assert model
-    names = [f"x{column}" for column in range(new[0].shape[1])]
-    design = Study.new(names, "fed-sc-plus", study.settings)
+    settings = dict(study.settings)
+    bounds = settings.pop("bounds", None) or [(None, None)] * new[0].shape[1]
+    columns = (Column(f"x{n}", low=low, high=high) for n, (low, high) in enumerate(bounds))
+    design = Study.new(Columns(columns), "fed-sc-plus", settings)
     lines = [statement(x, design, model, apply_model(x, model), verdict)[-1] for x in new]
     return [line.removeprefix("Replication: ").partition(".")[0] for line in lines]
 
