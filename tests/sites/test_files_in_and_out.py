@@ -12,6 +12,7 @@ import yaml
 from scipy import sparse
 
 from fedsc.evaluation.scores import accuracy
+from fedsc.sites.site.folder import SiteFolder
 
 APPLY = "site apply a server/a.reply.h5 --out"
 COMBINE = "server combine a/upload.h5 b/upload.h5 c/upload.h5 --study study.yaml --out server"
@@ -130,3 +131,15 @@ def test_files_with_different_features_use_what_they_share(fedsc):
 def test_a_sites_name_may_have_an_apostrophe(fedsc):
     prepare_again(fedsc, "a.csv", "St Mary's")
     assert "90 records" in fedsc('site apply a "server/St Mary\'s.reply.h5" --out x.csv')
+
+
+def test_skipped_rows_stay_skipped_when_the_file_is_read_again_elsewhere(fedsc, monkeypatch):
+    Path("a.csv").write_text(Path("a.csv").read_text() + "Exported in May\n")
+    prepare = "site prepare a.csv --study study.yaml --name a --out again"
+    assert "--skip-rows 92" in fedsc(prepare, fails=True)
+    fedsc(f"{prepare} --skip-rows a.csv:92")
+    prepared = SiteFolder(Path("again")).latest()
+    Path("a.csv").write_text(Path("a.csv").read_text().replace("May", "June"))
+    monkeypatch.chdir("again")
+    table, _ = prepared.source.as_it_is_now(prepared.study, prepared.table)
+    assert "skipped 1 row as asked" in table.summary

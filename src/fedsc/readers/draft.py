@@ -1,4 +1,4 @@
-"""Proposing a declaration for files. It refuses nothing: `doubts` checks the reading that follows.
+"""Proposing a declaration for files. It doubts nothing: `doubts` checks the reading that follows.
 
 A draft may be shared, so it holds no number of a record, and no word that few people have.
 """
@@ -166,13 +166,11 @@ class Draft:
         if role not in (None, "feature"):
             return Column(name, role)
         column = self._judged(name, self._parts(index), bool(role)) if needs_look else Column(name)
+        if role or column.role != "feature":
+            return column
         key = loose(name)
-        is_suspect = _CLASSES.fullmatch(key) or (not self.mixed and named_like_id(name))
-        if (
-            column.role == "feature"
-            and not role
-            and (is_suspect or READS_OF_NO_GENE.fullmatch(key))
-        ):
+        is_like_id = not self.mixed and named_like_id(name)
+        if is_like_id or _CLASSES.fullmatch(key) or READS_OF_NO_GENE.fullmatch(key):
             return self._by_name(column, *self._parts(index)[0])
         return column
 
