@@ -40,8 +40,7 @@ def read_devices(
         tables = iter(checked_tables(files, is_drafted, None) if files else ())
     finally:
         for frame in frames:
-            for warning in dict.fromkeys(frame.reading.warnings):
-                warn(f"{frame.reading.path}: {warning}")
+            frame.reading.warn()
     points, usable = np.empty((0, len(columns.names))), np.empty(0, bool)
     empty = Table(points, usable, [], columns.names, None, None, "", columns=columns)
     return {

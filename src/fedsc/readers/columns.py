@@ -103,6 +103,11 @@ class Column:
         pairs = zip(FIELDS, _values_of(self), _DEFAULTS, strict=True)
         return {key: value for key, value, default in pairs if value != default}
 
+    def as_category(self, levels: Iterable[str]) -> "Column":
+        """Of a number, without the fields that only numbers have."""
+        plain = replace(self, low=None, high=None, transform="none")
+        return replace(plain, type="category", levels=tuple(levels))
+
     def cells(self) -> list[str]:
         """Its row in a declaration."""
         cells = dict.fromkeys(FIELDS, "")

@@ -27,6 +27,7 @@ def settle_marks(frame: Frame, places: Sequence[int]) -> Iterator[tuple[int, Arr
     """Corrects the thousands in these columns. Yields each fault with its column and cells."""
     assert frame.forms is not None
     given = {"point": POINT, "comma": COMMA}.get(frame.reading.options.decimal, 0)
+    # Not `frame.column_forms`, which is from before the cells of text were read.
     column_forms = np.bitwise_or.reduce(frame.forms, axis=0)[places]
     shown = int(np.bitwise_or.reduce(column_forms)) & (POINT | COMMA)
     if shown == POINT and given != COMMA:  # then a column that shows its point needs no look

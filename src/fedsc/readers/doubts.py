@@ -92,9 +92,10 @@ def _of_one_unit(file: Matched, columns: Columns, drafted: bool) -> Iterator[Dou
     for column, span in columns.spans() if suspects.any() else ():
         if suspects[span.start] and not column.levels and column.name not in file.kept:
             parts = [_Part(file, file.places[column.name], dense(points[:, span]))]
-            if doubt := _far_values(column, parts, far) or (
-                _ids(column, parts) if drafted else None
-            ):
+            doubt = _far_values(column, parts, far)
+            if drafted and not doubt:
+                doubt = _ids(column, parts)
+            if doubt:
                 yield doubt
 
 
@@ -168,8 +169,7 @@ def _uneven(column: Column, parts: list[_Part]) -> Doubt | None:
     for code, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
         if patterns.looks_like_code(code) and len(set(np.diff(rest))) == 1:
             return _as_gaps(column, parts, [code], text)
-    plain = replace(column, low=None, high=None, transform="none")
-    fix = reading.declare(plain, type="category", levels=words)
+    fix = reading.declare(column.as_category(words))
     return _about_cells(parts, values, f"{text}If they stand for categories, {fix}")
 
 

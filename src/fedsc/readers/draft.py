@@ -296,9 +296,8 @@ def _words(parts: Parts) -> list[str]:
     for frame, at in parts:
         if frame.forms is not None and frame.column_forms[at] & TEXT:
             records = np.flatnonzero(frame.forms[:, at] == TEXT)
-            words += frame.words(at, None if len(records) == frame.records else records)[0][
-                :_PROBED
-            ]
+            distinct, _ = frame.words(at, None if len(records) == frame.records else records)
+            words += distinct[:_PROBED]
     return list(dict.fromkeys(words))
 
 
@@ -332,9 +331,10 @@ def _holds_ids(name: str, parts: Parts) -> bool:
 def _is_number(plain: Array, words: list[str]) -> bool:
     """A few words among numbers make no category, however often they occur: they are faults."""
     found = list(filter(None, map(number, words)))
-    numbers = len(plain) + sum(not form & LIMIT for _, form in found)
+    limits = sum(bool(form & LIMIT) for _, form in found)
+    numbers = len(plain) + len(found) - limits
     others = [word for word in words if not number(word)]
-    if numbers <= sum(bool(form & LIMIT) for _, form in found) > 1:
+    if limits > 1 and limits >= numbers:
         return False  # bands, such as `<12`, `12` and `>12`
     with_units = sum(bool(_WITH_UNIT.fullmatch(word)) for word in others)
     if with_units > _FEW_WORDS:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -234,8 +233,7 @@ class Encoder:
     def _as_category(self, at: int, column: Column) -> str:
         words = (word for word in self.frame.words(at)[0] if not is_gap(word))
         levels = sorted((word for word in words if word not in column.missing), key=natural)
-        plain = replace(column, low=None, high=None, transform="none")
-        return self.reading.declare(plain, type="category", levels=tuple(levels[:_MOST_LISTED]))
+        return self.reading.declare(column.as_category(levels[:_MOST_LISTED]))
 
 
 def _with_codes_behind_labels(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from fedsc.errors import InputError, warn
+from fedsc.errors import InputError
 from fedsc.readers.columns import Columns
 from fedsc.readers.grid import Grid
 from fedsc.readers.names import files_in
@@ -36,8 +36,7 @@ def open_frame(
             reader, file = _reader(path, reading)
             frame = import_module(f"fedsc.readers.{reader}").read(file, reading)
         yield frame
-    for warning in dict.fromkeys(reading.warnings):
-        warn(f"{path}: {warning}")
+    reading.warn()
 
 
 def read_grid(path: Path, reading: Reading) -> Grid:

@@ -137,9 +137,10 @@ def _frame(grid: Grid, header: list[str] | None, start: int, reading: Reading) -
         stored = grid.stored[rows, :width]
         is_number = np.isfinite(stored)
         values[is_number], forms[is_number] = stored[is_number], 0
-    misfits = strays.of_other_lengths(grid, rows, forms)
+    is_filled = np.bitwise_and.reduce(forms, axis=1) != BLANK
+    misfits = strays.of_other_lengths(grid, rows, forms, is_filled)
     is_misfit = np.isin(rows, list(misfits))
-    is_empty = (np.bitwise_and.reduce(forms, axis=1) == BLANK) & ~is_misfit
+    is_empty = ~is_filled & ~is_misfit
     is_empty_line = is_empty & (grid.lengths[rows] == 1) & (width > 1)
     has_ids = reading.options.id_column or any(column.role == "id" for column in reading.declared)
     if reading.expected and all(column.blank for column in reading.expected) and not has_ids:

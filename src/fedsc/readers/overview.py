@@ -44,9 +44,8 @@ def _values(column: Column, seen: Array) -> str:
     if column.levels:
         counts = zip(column.levels, seen.sum(axis=0), strict=True)
         return ", ".join(f"{level} {count:,.0f}" for level, count in counts)
-    text = f"{seen.min():.10g} to {seen.max():.10g} {column.unit}".strip()
-    if seen.dtype == np.float32:
-        text = f"{seen.min():g} to {seen.max():g} {column.unit}".strip()
+    digits = 6 if seen.dtype == np.float32 else 10
+    text = f"{seen.min():.{digits}g} to {seen.max():.{digits}g} {column.unit}".strip()
     text += f", median {np.median(seen):g}"
     if column.transform != "none":
         text += f"; clustered as its {column.transform}"

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fedsc.csv_files import csv_text
-from fedsc.errors import InputError
+from fedsc.errors import InputError, warn
 from fedsc.numerics.points import Array, Points, dense
 from fedsc.readers.cells import ANSWERS, as_text, is_gap, number, trimmed
 from fedsc.readers.columns import Column, Columns
@@ -81,9 +81,16 @@ class Reading:
 
     def is_value(self, word: str) -> bool:
         """Whether a cell means something on its own: a gap, a number, or a declared word."""
-        declared = (other for column in self.declared for other in column.levels + column.missing)
-        known = {*ANSWERS, *map(level_key, declared)}
-        return is_gap(word) or bool(number(word)) or level_key(word) in known
+        return is_gap(word) or bool(number(word)) or level_key(word) in self._declared_words
+
+    @cached_property
+    def _declared_words(self) -> set[str]:
+        words = (word for column in self.declared for word in column.levels + column.missing)
+        return {*ANSWERS, *map(level_key, words)}
+
+    def warn(self) -> None:
+        for warning in dict.fromkeys(self.warnings):
+            warn(f"{self.path}: {warning}")
 
     @cached_property
     def known(self) -> set[str]:
@@ -172,6 +179,11 @@ class Frame:
 
     def text(self, column: int, records: Array | None = None) -> list[str]:
         return trimmed(self._cells(column, records))
+
+    def record_text(self, record: int, most: int | None = None) -> list[str]:
+        """Of a text file or a sheet: a record's cells, or its first ones."""
+        assert self.cells is not None
+        return trimmed(self.cells(record, np.arange(len(self.names))[:most]))
 
     def words(self, column: int, records: Array | None = None) -> tuple[list[str], Array]:
         """The distinct texts of a column, or of some of its records, and which each cell has."""

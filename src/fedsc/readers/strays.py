@@ -22,10 +22,9 @@ _MOST_NAMED = 10
 Strays = dict[int, str]  # the file's rows from 0, and what is wrong with each
 
 
-def of_other_lengths(grid: Grid, rows: Array, forms: Array) -> Strays:
+def of_other_lengths(grid: Grid, rows: Array, forms: Array, is_filled: Array) -> Strays:
     """A cell too many or too few shifts the rest. Rows may end early only before a few remarks."""
     width, lengths = forms.shape[1], grid.lengths[rows]
-    is_filled = np.bitwise_and.reduce(forms, axis=1) != BLANK
     is_misfit = np.zeros(len(rows), bool)
     longer = np.flatnonzero(lengths > width)
     is_misfit[longer] = np.array(trimmed(grid.take(rows[longer], width)), object) != ""
@@ -55,7 +54,7 @@ def of_other_lengths(grid: Grid, rows: Array, forms: Array) -> Strays:
 
 def remarks_and_totals(frame: Frame) -> Strays:
     """Rows with one cell that is unlike an id, and closing rows that sum up the others."""
-    assert frame.forms is not None and frame.rows is not None and frame.cells is not None
+    assert frame.forms is not None and frame.rows is not None
     if frame.records < 2 or len(frame.names) < 2:
         return {}
     is_lone = np.bitwise_and.reduce(frame.forms[:, 1:], axis=1) == BLANK
@@ -67,7 +66,7 @@ def remarks_and_totals(frame: Frame) -> Strays:
         for record, word in zip(lone, frame.text(0, lone), strict=True):
             if _shape(word) not in usual and not frame.reading.is_value(word):
                 found[int(frame.rows[record])] = f"has nothing but {word!r:.40}"
-    first = trimmed(frame.cells(0, np.arange(min(len(frame.names), _PROBED))))
+    first = frame.record_text(0, _PROBED)
     if set(first) - {""} == {"-"}:
         found[int(frame.rows[0])] = "has nothing but dashes"
     for record in _totals(frame, others):
@@ -92,8 +91,7 @@ def mostly_words(frame: Frame, words: Array, values: Array) -> Strays:
 
 def _refuse_another_header(frame: Frame, record: int) -> None:
     """To skip it would put the cells below it under the wrong names."""
-    assert frame.cells is not None
-    cells = list(map(loose, trimmed(frame.cells(record, np.arange(len(frame.names))))))
+    cells = list(map(loose, frame.record_text(record)))
     names = list(map(loose, frame.names))
     if cells != names and 2 * len({*cells} & {*names} - {""}) >= len({*names} - {""}):
         row = frame.row_number(record)

@@ -210,6 +210,8 @@ def _table(file: Matched, means: Array | None) -> Table:
         donors = _groups("donor", file.people, usable, usable_ids, ids)
         sites = _groups("site", file.sites, usable, usable_ids, ids)
 
+    is_usable = np.zeros(len(ids), bool)
+    is_usable[usable_ids] = True
     labels = None
     if file.labels is not None:
         labels = np.zeros(len(ids), file.labels.dtype)
@@ -221,7 +223,7 @@ def _table(file: Matched, means: Array | None) -> Table:
     notes = ["features in rows", *reading.notes] if frame.turned else reading.notes
     return Table(
         points,
-        np.isin(np.arange(len(ids)), usable_ids),
+        is_usable,
         ids,
         columns.names,
         donors,

@@ -61,8 +61,8 @@ def oriented(frame: Frame, described: int = 0) -> Frame:
 
 def _turned(frame: Frame, places: Array, side: int | None, about: Array) -> Frame:
     """`places` are the columns' in the file, and `side` is the one that names the features."""
-    options, forms, cells = frame.reading.options, frame.forms, frame.cells
-    assert forms is not None and cells is not None
+    options, cells = frame.reading.options, frame.cells
+    assert cells is not None
     ignored, kept = set(map(loose, options.ignore_columns)), set(map(loose, options.keep_columns))
     with_numbers = np.flatnonzero(np.isfinite(frame.values).any(axis=0) & ~about)
 

@@ -33,7 +33,7 @@ def typed_frame(names: list[str], columns: Sequence[pa.ChunkedArray], reading: R
 
     @cache
     def all_cells() -> pa.Array:
-        return pa.concat_arrays([_strings(column) for column in columns])
+        return pa.concat_arrays(list(map(text, range(len(columns)))))
 
     def cells(rows: Any, places: Any) -> pa.Array:
         if np.ndim(places):
