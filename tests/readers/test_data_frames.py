@@ -145,3 +145,14 @@ def test_arrows_string_views_are_text(labs):
     words = pa.array(["a", "b"] * 45, pa.string_view())
     [table] = read(pa.Table.from_pandas(labs()).append_column("ward", words))
     assert table.features[3:] == ["ward=a", "ward=b"]
+
+
+@pytest.mark.parametrize(("word", "what"), [("rare", "rare word"), ("East", "another spelling")])
+def test_a_word_that_is_not_kept_is_warned_of(labs, word, what):
+    frame = labs(ward=["east", "west"])
+    frame.loc[:1, "ward"] = word
+    with pytest.warns(FedSCWarning) as warned:
+        read(frame)
+    assert any(
+        what in str(warning.message) and "read 2" in str(warning.message) for warning in warned
+    )

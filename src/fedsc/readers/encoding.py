@@ -18,6 +18,7 @@ from fedsc.readers.source import Frame, taken
 
 MOST_FAULTS = 20  # that an error lists
 _MOST_LISTED = 20  # words that a fix declares
+_RARE_WORDS, _RESPELLED = "rare word(s) as gaps", "cell(s) as another spelling of a level"
 
 
 def cell_fault(frame: Frame, at: int, cells: Array, text: str) -> str:
@@ -53,7 +54,13 @@ class Encoder:
             self.frame.strays |= strays.mostly_words(self.frame, self.unfit_cells, fit_cells)
         for what, counts in self._counts.items():
             if names := list(+counts):
-                self.reading.notes.append(f"read {counts.total():,} {what} in {listed(names, 3)}")
+                note = f"read {counts.total():,} {what} in {listed(names, 3)}"
+                self.reading.notes.append(note)
+                is_unasked = what == _RARE_WORDS or (
+                    what == _RESPELLED and not self.reading.declared
+                )
+                if self.reading.in_python and is_unasked:  # Python shows no notes
+                    self.reading.warnings.append(f"{note}; to keep a level, declare it in columns=")
         return matrices
 
     def _fault(self, at: int, cells: Array, text: str) -> None:
@@ -96,13 +103,13 @@ class Encoder:
         is_typed = (codes >= 0) & np.not_equal(words, "")
         shares_level = is_typed & (np.bincount(codes[is_typed], minlength=1)[codes * is_typed] > 1)
         respelled = shares_level & ~np.isin(words, column.levels)
-        self._count(column, "cell(s) as another spelling of a level", respelled[cells])
+        self._count(column, _RESPELLED, respelled[cells])
 
         unknown = codes == UNKNOWN
         self.unfit_cells += unknown[cells]
         if ANY_RARE_WORD in column.missing and unknown[cells].mean() < 0.5:
             rare = unknown & (people_with_each(cells, self.people) < RARE)
-            self._count(column, "rare word(s) as gaps", rare[cells])
+            self._count(column, _RARE_WORDS, rare[cells])
             unknown &= ~rare
         if unknown.any():
             others = [words[word] for word in np.flatnonzero(unknown)[:_MOST_LISTED]]
