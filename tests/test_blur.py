@@ -9,7 +9,7 @@ from fedsc.federation.blur import Blur, record_worth, secret_stream, winsorised
 from fedsc.federation.round import Round
 from fedsc.methods import load_method
 from fedsc.methods.fed_sc_plus.uploads import piece_means
-from fedsc.numerics.points import unit_rows
+from fedsc.numerics.points import dense, unit_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedsc.errors.FedSCWarning")
 
@@ -37,16 +37,54 @@ def records(size=150, width=30):
 
 
 @pytest.mark.parametrize(("name", "settings"), METHODS)
+@pytest.mark.parametrize("size", [10, 19, 150])
 @pytest.mark.parametrize("holders", [1, 4])
-def test_a_feature_that_few_records_have_does_not_leave(name, settings, holders):
-    points = records()
-    points[:, 0] = np.where(np.arange(150) < holders, 48.213, 0)
+def test_a_feature_that_few_records_have_does_not_leave(name, settings, size, holders):
+    points = records(size)
+    points[:, 0] = np.where(np.arange(size) < holders, 48.213, 0)
     upload = summarize(points, name, **settings)[1]
     if settings.get("kind") == "signal":  # where a record's own mean is taken off all features
         assert upload["vectors"][:, 0].max() < 1e-7
     else:
         assert abs(upload["vectors"][:, 0]).max() < 1e-7
         assert not any(upload[field][0] for field in ("centre", "spread") if field in upload)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("records_each", [1, 3])
+def test_a_feature_remains_from_five_people_on_at_a_site_of_any_size(form, records_each):
+    rng = np.random.default_rng(0)
+    for size in range(10, 25):
+        donors = np.repeat(np.arange(size), records_each)
+        holders = np.arange(6)  # of each column
+        amounts = rng.gamma(3, 5, (len(donors), 6)) * (donors[:, None] < holders)
+        for points in (amounts, -amounts, np.sign(amounts)):
+            clipped = dense(winsorised(form(points), donors if records_each > 1 else None))
+            assert np.array_equal(clipped.any(axis=0), holders >= 5)
+
+
+@pytest.mark.parametrize("n_values", range(1, 25))
+@pytest.mark.parametrize("holders", [2, 4])
+def test_a_rare_feature_does_not_leave_in_a_column_that_is_mostly_missing(n_values, holders):
+    column = np.where(np.arange(150) < holders, 1.0, 0)
+    column[n_values:] = np.nan
+    assert not (winsorised(column[:, None]) > 0).any()
+
+
+@pytest.mark.parametrize("others", [0, np.nan])
+def test_a_columns_type_does_not_show_that_one_record_has_a_value(others):
+    def is_discrete(first):
+        points = records()
+        points[:, 0] = others
+        points[0, 0] = first
+        return summarize(points, kind="table")[1]["discrete"][0]
+
+    assert is_discrete(48.213) == is_discrete(others)
+
+
+def test_a_tie_in_the_middle_of_a_small_site_is_no_rare_feature():
+    ages = np.array([41.0, 48, 52, 57, 60, 60, 66, 71, 75, 83])[:, None]
+    assert np.array_equal(winsorised(ages), ages)
 
 
 @pytest.mark.parametrize(("name", "settings"), METHODS)

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from fedsc.errors import InputError
-from fedsc.federation.blur import ENOUGH_TO_CLIP, FEW, winsorised
+from fedsc.federation.blur import FEW, FEWEST_VALUES, winsorised
 from fedsc.federation.messages import Upload
 from fedsc.federation.round import Round
 from fedsc.methods.fed_sc_plus.settings import FedSCPlusSettings
@@ -143,9 +143,10 @@ def test_near_copies_are_pointed_out(fedsc):
     assert "almost a single record" in fedsc(PREPARE)
 
 
-@pytest.mark.parametrize(("size", "remains"), [(ENOUGH_TO_CLIP, False), (ENOUGH_TO_CLIP - 1, True)])
-def test_the_account_says_from_which_size_a_rare_feature_is_left_out(fedsc, size, remains):
-    has_feature = np.arange(size)[:, None] < FEW - 1
+@pytest.mark.parametrize(("floor", "remains"), [(FEWEST_VALUES, False), (FEWEST_VALUES - 1, True)])
+def test_the_account_says_if_the_floor_lets_a_rare_feature_remain(fedsc, floor, remains):
+    has_feature = np.arange(floor)[:, None] < FEW - 1
     assert winsorised(has_feature.astype(float)).any() == remains
-    account = " ".join(fedsc(PREPARE).split())
-    assert f"Among fewer than about {ENOUGH_TO_CLIP} records with a value, such a" in account
+    fedsc(f"{INIT.replace('study.yaml', 'low.yaml')} --kind signal --min-cluster-size {floor}")
+    account = fedsc(f"{PREPARE.replace('study.yaml', 'low.yaml')} --min-cluster-size {floor}")
+    assert ("such a feature may remain" in " ".join(account.split())) == remains

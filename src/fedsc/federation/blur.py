@@ -19,9 +19,8 @@ from fedsc.numerics.points import Array, Points, dense
 from fedsc.numerics.subspaces import principal_axes
 
 FEW = RANKS  # a value shows only as far as this many records, or donors, reach it
-ENOUGH_TO_CLIP = 4 * FEW  # among fewer values, the clipping stops at the quartiles instead
+FEWEST_VALUES = 2 * FEW - 1  # among fewer, a rare value cannot be told from the usual one
 _LOTS = 64  # the groups into which donors, or sparse records, are dealt to find extreme values
-_FEWEST_PRESENT = 8  # a feature with fewer values than this is treated as wholly missing
 
 
 def secret_stream(points: Points, *grouping: Array, purpose: str = "") -> np.random.Generator:
@@ -41,8 +40,9 @@ def secret_stream(points: Points, *grouping: Array, purpose: str = "") -> np.ran
 def winsorised(points: Points, donors: Array | None = None) -> Points:
     """Clip each feature to twice the range between its `FEW`-th lowest and highest values.
 
-    So among `ENOUGH_TO_CLIP` values, a feature that fewer records have becomes the same for all.
-    One that is missing in nearly all records becomes missing in all.
+    Among few values, the range is that of the quartiles instead. Either way, a feature that fewer
+    than `FEW` records have becomes the same for all, and one with under `FEWEST_VALUES` values
+    becomes missing in all. A device that is itself smaller than that has no such protection.
 
     Args:
         points: The records, (n_records, n_features). NaN is a missing value.
@@ -64,20 +64,28 @@ def winsorised(points: Points, donors: Array | None = None) -> Points:
 def _clipping_range(points: Points, donors: Array | None) -> tuple[Array, Array]:
     """Return each feature's lower and upper limit, or NaN if it has too few values."""
     if donors is None and not sparse.issparse(points):
-        size = len(points)
+        tops = bottoms = points
         highest, lowest, present = extremes(points)
     else:
         tops, bottoms = _extremes_by_lot(points, donors)
-        size = len(tops)
         highest, _, present = extremes(tops)
         _, lowest, _ = extremes(bottoms)
 
     # The range always spans the middle half, also of a dozen records.
     ranks = np.clip(present // 4, 1, FEW) - 1
     features = np.arange(points.shape[1])
-    too_few = present < min(_FEWEST_PRESENT, size)
-    high = np.where(too_few, np.nan, highest[ranks, features])
-    low = np.where(too_few, np.nan, lowest[ranks, features])
+    high = highest[ranks, features]
+    low = lowest[ranks, features]
+
+    # A quartile of few values may itself be a rare one. So count who has the usual value.
+    scarce = np.flatnonzero(ranks < FEW - 1)
+    usual = highest[FEW - 1, scarce]
+    n_usual = np.sum((tops[:, scarce] == usual) & (bottoms[:, scarce] == usual), axis=0)
+    is_rare = (n_usual >= FEW) & (present[scarce] - n_usual < FEW)
+    high[scarce[is_rare]] = low[scarce[is_rare]] = usual[is_rare]
+
+    too_few = present < min(FEWEST_VALUES, len(tops))
+    high[too_few] = low[too_few] = np.nan
 
     margin = (high - low) / 2
     # Whole numbers stay whole, so that `record_worth` still knows them.

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from fedsc.errors import warn
-from fedsc.federation.blur import ENOUGH_TO_CLIP, FEW
+from fedsc.federation.blur import FEW, FEWEST_VALUES
 from fedsc.federation.messages import Upload
 from fedsc.findings.plan import Plan
 from fedsc.methods.fed_sc_plus.uploads import FIELDS
@@ -136,11 +136,17 @@ def _pieces(audited: Audit) -> str:
 def _blur(audited: Audit) -> list[str]:
     """Say what protects an upload without ε, and what does not."""
     member = "donor" if audited.counts_donors else "record"
-    return [
+    clipping = (
         f"Values that stand alone were clipped, and a feature that fewer than {FEW} {member}s have "
-        f"was left out. Among fewer than about {ENOUGH_TO_CLIP} {member}s with a value, such a "
-        "feature may remain, with only the noise to hide it. "
-        f"Every sum got noise of about one {member}'s worth, which only the "
+        "was left out. "
+    )
+    if audited.floor < FEWEST_VALUES:
+        clipping += (
+            f"If the site has fewer than {FEWEST_VALUES} {member}s, such a feature may remain, "
+            "with only the noise to hide it. "
+        )
+    return [
+        f"{clipping}Every sum got noise of about one {member}'s worth, which only the "
         "holder of all the records can repeat. So no single value can be read from it, or from its "
         "difference to another release. The pieces' sizes and links are exact.",
         "The closest that any vector comes to a single record is a similarity of "

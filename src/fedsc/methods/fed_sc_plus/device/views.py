@@ -167,7 +167,9 @@ class FeatureView:
         fields = _Moments.of(self.records, blur, features).upload_fields(blur.sizes)
         fields["owners"] = np.arange(len(blur.sizes))
         if self.settings.recipe.tabular:
-            fields["discrete"] = few_valued(dense(self.unclipped))
+            # Where the clipping left a column constant, its type must not show what was clipped.
+            varies = record_worth(self.records) > 0
+            fields["discrete"] = few_valued(np.where(varies, dense(self.unclipped), self.records))
 
         skewed = self.cofactors > 0
         if skewed.any():
